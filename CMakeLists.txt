@@ -1,0 +1,52 @@
+cmake_minimum_required(VERSION 3.18)
+project(mongoferry VERSION 0.1.0 LANGUAGES C)
+
+option(MONGOFERRY_WERROR "Treat warnings as errors" OFF)
+option(MONGOFERRY_TESTS "Build the unit tests" OFF)
+set(MONGOFERRY_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize")
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla)
+if(MONGOFERRY_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(MONGOFERRY_SANITIZE)
+  add_compile_options(-fsanitize=${MONGOFERRY_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${MONGOFERRY_SANITIZE})
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_search_module(MONGOC REQUIRED IMPORTED_TARGET libmongoc-1.0>=1.23 mongoc2)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
+                  libuv>=1.44 libcurl libarchive jansson>=2.14 sqlite3 libcrypto libxxhash)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER sources EXCLUDE REGEX "src/cli/main\\.c$")
+add_library(mongoferry_core STATIC ${sources})
+target_include_directories(mongoferry_core PUBLIC include)
+target_compile_definitions(mongoferry_core PUBLIC _GNU_SOURCE MF_VERSION="${PROJECT_VERSION}")
+target_link_libraries(mongoferry_core PUBLIC PkgConfig::MONGOC PkgConfig::LIBRARIES Threads::Threads)
+
+add_executable(mongoferry src/cli/main.c)
+target_link_libraries(mongoferry PRIVATE mongoferry_core)
+
+if(MONGOFERRY_TESTS)
+  enable_testing()
+  pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+  file(GLOB unit_tests CONFIGURE_DEPENDS tests/unit/test_*.c)
+  foreach(source ${unit_tests})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_include_directories(${name} PRIVATE src)
+    target_link_libraries(${name} PRIVATE mongoferry_core PkgConfig::CMOCKA)
+    add_test(NAME ${name} COMMAND ${name})
+  endforeach()
+endif()

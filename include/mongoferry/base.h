@@ -1,0 +1,221 @@
+/* Errors, text, logging, files and the platform differences.
+ *
+ * Throughout the project, memory comes from bson_malloc, which aborts when none is left, and a
+ * returned `char *` is the caller's to bson_free. A function that returns false (or NULL) has
+ * filled its mf_error. */
+#ifndef MONGOFERRY_BASE_H
+#define MONGOFERRY_BASE_H
+
+#include <bson/bson.h>
+#include <inttypes.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+#include <uv.h>
+
+#define MF_PRINTF(format, first) BSON_GNUC_PRINTF(format, first)
+#define MF_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+#define MF_MB INT64_C(1048576)
+
+/* Appends a zeroed item to the array `items` of `count` items, and yields its address. */
+#define MF_PUSH(items, count)                                                                      \
+  ((items) = mf_array_grow((items), (count), sizeof *(items)), &(items)[(count)++])
+void *mf_array_grow(void *items, size_t count, size_t item_size);
+
+#define MF_FREE(...)                                                                               \
+  mf_free_each((void *[]){__VA_ARGS__}, sizeof((void *[]){__VA_ARGS__}) / sizeof(void *))
+static inline void mf_free_each(void **blocks, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    bson_free(blocks[i]);
+}
+
+static inline int64_t mf_min(int64_t a, int64_t b) {
+  return a < b ? a : b;
+}
+static inline int64_t mf_max(int64_t a, int64_t b) {
+  return a > b ? a : b;
+}
+static inline int64_t mf_clamp(int64_t value, int64_t low, int64_t high) {
+  return mf_max(low, mf_min(value, high));
+}
+
+/* Errors ---------------------------------------------------------------------------------------*/
+
+typedef enum {
+  MF_EXIT_DONE = 0,
+  MF_EXIT_FAILED = 1,
+  MF_EXIT_REFUSED = 2,
+  MF_EXIT_PAUSED = 3,
+  MF_EXIT_DIFFERENT = 4,
+  MF_EXIT_BUSY = 5,
+} mf_exit;
+
+typedef struct {
+  char message[1536]; /* what failed, on what, and the cause */
+  char hint[512];     /* what to try; may be empty */
+  int code;           /* a server's error code, a negative libuv one, or 0 */
+  bool retryable;
+} mf_error;
+
+void mf_error_set(mf_error *err, const char *format, ...) MF_PRINTF(2, 3);
+void mf_error_set_hint(mf_error *err, const char *format, ...) MF_PRINTF(2, 3);
+void mf_error_add_context(mf_error *err, const char *format, ...) MF_PRINTF(2, 3);
+void mf_error_set_system(mf_error *err, int uv_status, const char *action, const char *path);
+
+static inline bool mf_false(void) {
+  return false;
+}
+
+/* Each of these yields false, so that it can be returned. mf_fail starts an error afresh;
+ * mf_context puts "TEXT: " before its message; mf_fail_system says "cannot ACTION PATH: cause". */
+#define mf_fail(...) (mf_error_set(__VA_ARGS__), mf_false())
+#define mf_hint(...) (mf_error_set_hint(__VA_ARGS__), mf_false())
+#define mf_context(...) (mf_error_add_context(__VA_ARGS__), mf_false())
+#define mf_fail_system(...) (mf_error_set_system(__VA_ARGS__), mf_false())
+
+/* Text -----------------------------------------------------------------------------------------*/
+
+/* A growing string. Starts as {0}; `data` is NULL until something is added. */
+typedef struct {
+  char *data;
+  size_t length, capacity;
+} mf_text;
+
+void mf_text_append(mf_text *text, const char *bytes, size_t length);
+void mf_text_add(mf_text *text, const char *format, ...) MF_PRINTF(2, 3);
+/* Adds `separator` first, unless the text is empty. */
+void mf_text_join(mf_text *text, const char *separator, const char *format, ...) MF_PRINTF(3, 4);
+
+typedef struct {
+  char **items;
+  size_t count;
+} mf_strings;
+
+/* Takes ownership of `item`. */
+void mf_strings_add(mf_strings *strings, char *item);
+bool mf_strings_have(const mf_strings *strings, const char *item);
+void mf_strings_sort(mf_strings *strings);
+void mf_strings_clear(mf_strings *strings);
+
+/* Items for a message: the first few, then "and N more". Starts as {0}. */
+typedef struct {
+  mf_text text;
+  size_t count, unshown;
+} mf_roll;
+void mf_roll_add(mf_roll *roll, const char *separator, const char *format, ...) MF_PRINTF(3, 4);
+/* True if the roll is empty; else it fails with `lead` and the items, and frees them. */
+bool mf_roll_is_empty(mf_roll *roll, const char *lead, const char *hint, mf_error *err);
+
+/* Two NULLs are equal. */
+bool mf_equal(const char *a, const char *b);
+bool mf_starts_with(const char *text, const char *prefix);
+/* Frees *slot and stores a copy of `text`, which may be NULL. */
+void mf_replace(char **slot, const char *text);
+/* A copy of the first `length` bytes, without the white space around them. */
+char *mf_trimmed(const char *text, size_t length);
+/* Valid UTF-8 on one line: control characters and stray bytes become escapes. */
+char *mf_printable(const char *text);
+char *mf_hex(const uint8_t *bytes, size_t length);
+/* Digits only, with an optional minus sign. */
+bool mf_parse_integer(const char *text, int64_t *value);
+
+/* Finds the candidate that `wanted` is most likely a slip for. Start with only `wanted` set. */
+typedef struct {
+  const char *wanted;
+  const char *best; /* borrowed from the caller; NULL while nothing is near */
+  size_t distance;
+} mf_nearest;
+void mf_nearest_offer(mf_nearest *nearest, const char *candidate);
+
+/* Short texts by value, for use inside one printf call. */
+typedef struct {
+  char text[48];
+} mf_label;
+mf_label mf_count_label(int64_t count);                  /* 1,234,567 */
+mf_label mf_noun_label(int64_t count, const char *noun); /* 1 chunk, 2 chunks, 2 indexes */
+mf_label mf_size_label(int64_t bytes);                   /* 1.2 GB */
+mf_label mf_duration_label(int64_t milliseconds);        /* 3m 07s */
+mf_label mf_time_label(int64_t unix_milliseconds);       /* 2027-01-02T15:04:05Z */
+int64_t mf_now_ms(void);
+
+/* Secrets --------------------------------------------------------------------------------------*/
+
+/* Remembers a secret for mf_redact. Call it before any thread starts. */
+void mf_secret_add(const char *secret);
+/* Makes text from a server, a library or a child fit for a log: without secrets, connection
+ * strings or the documents that such messages quote. */
+char *mf_redact(const char *text);
+
+/* Logging: safe from any thread ----------------------------------------------------------------*/
+
+typedef enum { MF_DEBUG, MF_INFO, MF_WARNING, MF_ERROR } mf_level;
+
+/* Lines below `threshold` reach the job's log only. */
+void mf_log_set_threshold(mf_level threshold);
+bool mf_log_open(const char *path, mf_error *err);
+void mf_log_close(void);
+void mf_log(mf_level level, const char *format, ...) MF_PRINTF(2, 3);
+void mf_log_error(const mf_error *err);
+bool mf_log_is_terminal(void);
+/* Keeps these lines at the foot of a terminal, below the log; NULL removes them. */
+void mf_log_set_footer(const char *lines);
+
+/* Files: all that is created is for its owner only ---------------------------------------------*/
+
+char *mf_path_join(const char *folder, const char *name);
+char *mf_path_parent(const char *path);
+char *mf_path_absolute(const char *path);
+/* With links resolved. NULL if the path does not exist. */
+char *mf_path_real(const char *path);
+bool mf_path_exists(const char *path);
+/* Creates missing parents too. */
+bool mf_folder_create(const char *path, mf_error *err);
+/* Adds the names in a folder, sorted. A missing folder has none. */
+void mf_folder_list(const char *path, mf_strings *names);
+/* Removes a file, or a folder with all in it. Links are not followed. */
+void mf_path_remove(const char *path);
+bool mf_path_rename(const char *from, const char *to, mf_error *err);
+/* Flushes a file, or a folder's entries, to the disk. */
+bool mf_path_sync(const char *path, mf_error *err);
+/* `flags` are UV_FS_O_*. */
+bool mf_file_open(const char *path, int flags, uv_file *file, mf_error *err);
+/* Leaves -1 behind, and ignores -1. */
+void mf_file_close(uv_file *file);
+/* Returns the length, 0 at the end, or a libuv error. */
+int mf_file_read_some(uv_file file, char *block, size_t size);
+/* Returns 0, or a libuv error. */
+int mf_file_write_all(uv_file file, const void *bytes, size_t length);
+bool mf_file_write(const char *path, const char *text, mf_error *err);
+/* Appends the file to `content`, whose data is not NULL after success. */
+bool mf_file_read(const char *path, int64_t limit, mf_text *content, mf_error *err);
+/* -1 on failure. */
+int64_t mf_file_size(uv_file file);
+int64_t mf_disk_free(const char *path);
+/* NULL if the variable is unset or empty. */
+char *mf_environment(const char *name);
+
+/* Platform -------------------------------------------------------------------------------------*/
+
+/* The first call of main. In a process begun with mf_child_launcher it never returns. */
+void mf_platform_start(int argc, char **argv);
+/* Adds the words to put before a child's command, so that the child dies with this process and
+ * can write no file larger than `file_limit` bytes (0 for no limit). Spawn from the main thread. */
+void mf_child_launcher(mf_strings *words, int64_t file_limit);
+/* Kills a detached child, with any process that it has started. */
+void mf_kill_family(int pid);
+/* The name under which a child opens its file descriptor 3. */
+extern const char mf_child_pipe_path[];
+extern const char mf_program_suffix[];
+extern const char mf_path_list_separator;
+/* NULL if the user has no home. */
+char *mf_platform_state_folder(void);
+int mf_terminal_width(void);
+
+/* A kernel lock, held until the file is closed or the process ends. Without `wait`, a lock that
+ * another process holds gives the error code UV_EBUSY. */
+bool mf_lock_take(const char *path, bool wait, uv_file *lock, mf_error *err);
+/* Only looks, so it never gets in the way of a taker. */
+bool mf_lock_is_held(const char *path);
+
+#endif

@@ -1,0 +1,102 @@
+/* Moving a job's collections: the scheduler, the spool, and the driver's reader and sink. */
+#ifndef MONGOFERRY_COPY_H
+#define MONGOFERRY_COPY_H
+
+#include "mongoferry/plan.h"
+#include "mongoferry/tools.h"
+
+/* The reader: a query's documents in raw batches of bounded size. It lives on the stack. */
+
+typedef struct {
+  const char *db, *collection;
+  const bson_t *query;
+  bool natural_order;
+  bool digests;
+  int64_t document_bytes; /* a first guess; 0 if there is none */
+  int64_t most_documents; /* in one batch */
+} mf_read;
+
+typedef struct {
+  mf_cursor cursor; /* its `batch` holds the documents */
+  mf_read read;
+  uint32_t count; /* in this batch */
+  mf_tally tally;
+} mf_reader;
+
+void mf_reader_open(mf_reader *reader, mf_conn *conn, const mf_read *read, mf_error *err);
+bool mf_reader_next(mf_reader *reader);
+/* False if the reader failed. */
+bool mf_reader_close(mf_reader *reader);
+
+/* The sink: writes batches so that writing them again does no harm. */
+
+/* What it means when a document's _id is on the target already. */
+typedef enum {
+  MF_EXISTING_IS_OURS,  /* an earlier try wrote it */
+  MF_EXISTING_IS_KEPT,  /* --append */
+  MF_EXISTING_REPLACED, /* --upsert */
+} mf_existing_rule;
+
+typedef struct {
+  mf_conn *conn;
+  const mf_server *server;
+  const char *db, *collection;
+  mf_existing_rule rule;
+  bool ordered, ignores_validator;
+  bool expects_existing; /* saves failed inserts; never needed for a right result */
+  int64_t existing;
+} mf_sink;
+
+/* After success every document of the array is on the target, and a majority has it. */
+bool mf_sink_write(mf_sink *sink, const bson_t *batch, uint32_t count, mf_error *err);
+
+/* The spool: the folder in which dumped chunks wait. Starts as {0}. */
+
+typedef struct {
+  char *folder;
+  int64_t limit;
+  int64_t spare_disk; /* always left free */
+  int64_t promised;   /* to running dumps, which may not have written it yet */
+  int64_t held;       /* by finished dumps */
+} mf_spool;
+
+/* Creates the folder afresh. A limit of 0 is half of the free disk. */
+bool mf_spool_open(mf_spool *spool, const char *folder, int64_t limit, mf_error *err);
+/* Removes the folder with all in it. */
+void mf_spool_close(mf_spool *spool);
+
+/* The scheduler. */
+
+typedef enum {
+  MF_DUMP_WORKERS,
+  MF_RESTORE_WORKERS,
+  MF_INSERTION_WORKERS,
+  MF_DRIVER_WORKERS,
+} mf_worker_kind;
+
+typedef struct {
+  uv_loop_t *loop;
+  mf_job *job;
+  mf_store *store;
+  const mf_options *options;
+  const mf_ends *ends;
+  const mf_tools *tools;
+  mf_spool *spool;
+} mf_copy_setup;
+
+typedef struct mf_copy mf_copy;
+
+/* Whether any of what is left of the job may go through the tools. */
+bool mf_copy_needs_tools(const mf_job *job);
+mf_copy *mf_copy_new(const mf_copy_setup *setup);
+/* Runs the loop until each collection is done or has its `error`, or until a pause. False if a
+ * fault stopped the whole job. Frees the copy. */
+bool mf_copy_run(mf_copy *copy, mf_error *err);
+/* These are for the loop's callbacks while the copy runs. */
+/* Growing starts workers at once; shrinking lets running chunks finish. */
+void mf_copy_resize(mf_copy *copy, mf_worker_kind kind, int64_t count);
+/* Running chunks finish, and no other starts. */
+void mf_copy_pause(mf_copy *copy);
+void mf_copy_kill_children(mf_copy *copy);
+
+#endif

@@ -1,0 +1,200 @@
+/* Talking to MongoDB: BSON helpers, URIs, connections, cursors, threads and _id ranges. */
+#ifndef MONGOFERRY_MONGO_H
+#define MONGOFERRY_MONGO_H
+
+#include <jansson.h>
+#include <mongoc/mongoc.h>
+
+#include "mongoferry/base.h"
+
+void mf_mongo_start(void);
+void mf_mongo_stop(void);
+
+/* The server's error codes that are acted on. */
+enum {
+  MF_CODE_UNAUTHORIZED = 13,
+  MF_CODE_NAMESPACE_NOT_FOUND = 26,
+  MF_CODE_TIME_LIMIT = 50,
+  MF_CODE_IMMUTABLE_FIELD = 66,
+  MF_CODE_INDEX_OPTIONS_CONFLICT = 85,
+  MF_CODE_INDEX_KEY_CONFLICT = 86,
+  MF_CODE_DUPLICATE_KEY = 11000,
+};
+
+/* Documents: a path may be dotted, and a NULL document has no fields ---------------------------*/
+
+bool mf_find(const bson_t *document, const char *path, bson_iter_t *found);
+bool mf_has(const bson_t *document, const char *path);
+/* Any numeric type; 0 if absent. */
+int64_t mf_get_number(const bson_t *document, const char *path);
+bool mf_get_bool(const bson_t *document, const char *path);
+/* Borrowed; NULL if absent. */
+const char *mf_get_text(const bson_t *document, const char *path);
+/* Seconds in the high half, the increment in the low one; 0 if absent. */
+uint64_t mf_get_timestamp(const bson_t *document, const char *path);
+/* The bytes of a value such as a UUID, in hex; NULL if absent. */
+char *mf_get_hex(const bson_t *document, const char *path);
+/* Points `view` at a document or an array inside. If there is none, the view is empty. */
+bool mf_get_document(const bson_t *document, const char *path, bson_t *view);
+bool mf_view(const bson_iter_t *at, bson_t *view);
+/* Steps through the documents in an array, from mf_items(array). */
+bson_iter_t mf_items(const bson_t *array);
+bool mf_next_document(bson_iter_t *items, bson_t *view);
+/* The bytes of an element's value, whatever its type. */
+const uint8_t *mf_value_bytes(const bson_iter_t *at, size_t *length);
+bool mf_same_value(const bson_iter_t *a, const bson_iter_t *b);
+/* The document's _id as Extended JSON, shortened to suit a message. */
+char *mf_id_text(const bson_t *document);
+
+/* The key of an array's item, valid to the end of the enclosing block. */
+#define MF_KEY(index) mf_array_key((char[16]){0}, (uint32_t)(index))
+const char *mf_array_key(char buffer[16], uint32_t index);
+
+/* Queries in JSON ------------------------------------------------------------------------------*/
+
+/* Reads Extended JSON, keeping query operators such as $type and $regex as operators. */
+bson_t *mf_query_from_json(json_t *object, mf_error *err);
+/* Whether mongodump, given the query as canonical Extended JSON, would send the same query. */
+bool mf_query_survives_json(const bson_t *query);
+
+/* _id ranges: {min: included, max: excluded}, where a missing end is open ----------------------*/
+
+/* Whether a range may end at this value. */
+bool mf_range_can_end_at(const bson_iter_t *value);
+/* Either end may be NULL. */
+bson_t *mf_range_new(const bson_iter_t *min, const bson_iter_t *max);
+/* The query for the documents in a range, of whatever _id type, that match `filter` (or NULL). */
+bson_t *mf_range_query(const bson_t *range, const bson_t *filter);
+/* A query for what matches both. Either may be NULL. */
+bson_t *mf_query_both(const bson_t *first, const bson_t *second);
+
+/* URIs -----------------------------------------------------------------------------------------*/
+
+typedef struct {
+  const char *side; /* "source" or "target" */
+  mongoc_uri_t *driver;
+  char *hosts;         /* for messages */
+  char *public_text;   /* the URI without its secrets */
+  bool has_secrets;    /* so public_text is not enough to connect */
+  char *tools_text;    /* for the tools: no password, path or authSource; ends in a parameter */
+  char *key_password;  /* of the client certificate's key, or NULL */
+  char *compressors;   /* or NULL */
+  bool suits_no_tools; /* it asks for something that the tools cannot be told */
+} mf_uri;
+
+/* No error quotes any part of the URI that could be a secret. */
+mf_uri *mf_uri_new(const char *side, const char *text, mf_error *err);
+void mf_uri_free(mf_uri *uri);
+
+/* Connections: each belongs to one thread at a time, and connects on first use -----------------*/
+
+typedef struct {
+  const mf_uri *uri;
+  mongoc_client_t *client;
+  bool faulty;
+} mf_conn;
+
+void mf_conn_close(mf_conn *conn);
+
+/* A target that has lost its majority becomes a fault to report, rather than an endless wait. */
+enum { MF_MAJORITY_WAIT_MS = 120000 };
+
+/* These take ownership of `command`. `reply` may be NULL; else the caller destroys it, also after
+ * a failure. mf_write_command waits for a majority, and leaves "writeErrors" to the caller. */
+bool mf_command(mf_conn *conn, const char *db, bson_t *command, bson_t *reply, mf_error *err);
+bool mf_write_command(mf_conn *conn, const char *db, bson_t *command, bson_t *reply, mf_error *err);
+/* Fills `err` from a server's refusal, and decides whether a retry can help. */
+bool mf_fail_server(const mf_conn *conn, int code, const char *message, mf_error *err);
+/* The same from one item of a reply's "writeErrors". */
+bool mf_fail_write(const mf_conn *conn, const bson_t *write_error, mf_error *err);
+
+/* The results of a command, in the server's own batches. It lives on the stack. */
+typedef struct {
+  bson_t reply;
+  bson_t batch; /* an array, valid until the next batch */
+  bson_iter_t items;
+  mf_conn *conn;
+  mongoc_client_session_t *session;
+  bson_t *routing;
+  char *db, *collection;
+  int64_t id;
+  int64_t batch_size; /* documents to ask for next; 0 leaves it to the server */
+  int64_t wait_ms;    /* how long a tailing cursor waits for more */
+  bool unread, failed;
+  mf_error *err;
+} mf_cursor;
+
+/* Takes ownership of `command`. A failure, now or later, ends the results and fills `err`. */
+void mf_cursor_open(mf_cursor *cursor, mf_conn *conn, const char *db, bson_t *command,
+                    mf_error *err);
+/* Moves to the next batch, which may be empty. */
+bool mf_cursor_next_batch(mf_cursor *cursor);
+bool mf_cursor_next(mf_cursor *cursor, bson_t *view);
+/* False if the cursor failed. */
+bool mf_cursor_close(mf_cursor *cursor);
+
+/* Counts what matches `query`, exactly. With NULL, gives the server's quick figure. A limit of 0
+ * is none. */
+bool mf_count(mf_conn *conn, const char *db, const char *collection, const bson_t *query,
+              int64_t limit_ms, int64_t *count, mf_error *err);
+
+/* Servers --------------------------------------------------------------------------------------*/
+
+typedef struct {
+  char *version;
+  int64_t wire_version;
+  char *set_name, *members; /* NULL unless it is a replica set */
+  char *process;            /* changes at a restart; NULL before 4.4 */
+  char *identity;           /* of the deployment, however it is reached; NULL if unreadable */
+  char *auth_source;
+  bool is_router, is_writable;
+  bool keeps_zero_timestamps; /* it knows bypassEmptyTsReplacement */
+  int64_t largest_batch;      /* documents in one write command */
+} mf_server;
+
+enum { MF_WIRE_4_4 = 9, MF_WIRE_5_3 = 16 };
+
+bool mf_server_inspect(mf_conn *conn, mf_server *server, mf_error *err);
+void mf_server_clear(mf_server *server);
+/* True when both are surely one deployment. */
+bool mf_servers_are_one(const mf_server *a, const mf_server *b);
+/* True when they surely are not, even if one was cloned from the other's files. */
+bool mf_servers_are_apart(const mf_server *a, const mf_server *b);
+/* A cluster time that is after every write so far; 0 where there is no oplog. With `settle` it
+ * also waits for the writes in flight, if the user may write an oplog note. */
+bool mf_server_mark_time(mf_conn *conn, bool settle, uint64_t *time, mf_error *err);
+bool mf_server_clock(mf_conn *conn, int64_t *unix_ms, mf_error *err);
+
+/* The crew: threads for blocking calls, which report back to a loop ----------------------------*/
+
+typedef struct {
+  mf_conn source, target;
+} mf_links;
+
+typedef struct mf_crew mf_crew;
+typedef struct mf_task mf_task;
+struct mf_task {
+  bool (*work)(mf_task *task, mf_links *links); /* on a thread of the crew */
+  void (*done)(mf_task *task);                  /* on the loop; may free the task */
+  void *data;
+  bool ok;
+  mf_error err;
+  mf_task *next;
+};
+
+mf_crew *mf_crew_new(uv_loop_t *loop, const mf_uri *source, const mf_uri *target);
+/* How often mf_crew_each tries a step again after a passing fault. At first, never. */
+void mf_crew_set_retries(mf_crew *crew, int64_t retries);
+/* Starts the task at once, on a new thread if none is idle: callers do the limiting. */
+void mf_crew_start(mf_crew *crew, mf_task *task);
+/* No task may be running. The loop must run once more afterwards. */
+void mf_crew_free(mf_crew *crew);
+
+typedef bool mf_step(void *context, size_t index, mf_links *links, mf_error *err);
+/* Runs the loop while `step` is called for each index below `count`, several at a time. The first
+ * lasting fault ends it. Not for use in a callback. */
+bool mf_crew_each(mf_crew *crew, size_t count, mf_step *step, void *context, mf_error *err);
+/* Logs a passing fault, and says how long to wait before the try after `failures` failed ones. */
+int64_t mf_retry_delay(const mf_error *err, int64_t failures);
+
+#endif

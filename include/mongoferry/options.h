@@ -1,0 +1,100 @@
+/* The option table, and its readers: flags, the environment and a job's saved options. */
+#ifndef MONGOFERRY_OPTIONS_H
+#define MONGOFERRY_OPTIONS_H
+
+#include "mongoferry/base.h"
+
+typedef enum {
+  MF_OPT_JOB,
+  MF_OPT_AGAIN,
+  MF_OPT_SOURCE,
+  MF_OPT_TARGET,
+  MF_OPT_COLLECTIONS,
+  MF_OPT_EXCLUDE,
+  MF_OPT_OVERWRITE,
+  MF_OPT_APPEND,
+  MF_OPT_UPSERT,
+  MF_OPT_SKIP_INDEXES,
+  MF_OPT_ALLOW_SOURCE_WRITES,
+  MF_OPT_CHUNK_SIZE_MB,
+  MF_OPT_DUMP_WORKERS,
+  MF_OPT_RESTORE_WORKERS,
+  MF_OPT_INSERTION_WORKERS,
+  MF_OPT_DRIVER_WORKERS,
+  MF_OPT_RETRIES,
+  MF_OPT_SPOOL_DIR,
+  MF_OPT_SPOOL_LIMIT_MB,
+  MF_OPT_TOOLS_DIR,
+  MF_OPT_TOOLS_URL,
+  MF_OPT_TOOLS_SHA256,
+  MF_OPT_TOOLS_FEED,
+  MF_OPT_TOOLS_CA,
+  MF_OPT_TOOLS_PROXY,
+  MF_OPT_HOME,
+  MF_OPT_JSON,
+  MF_OPT_VERBOSE,
+  MF_OPTION_COUNT
+} mf_option_id;
+
+typedef enum {
+  MF_SWITCH,
+  MF_NUMBER,
+  MF_STRING,
+  MF_PATH, /* made absolute, so that a resume from another folder means the same */
+  MF_LIST, /* text, or @FILE for a file's text */
+} mf_option_type;
+
+/* Which commands take an option. */
+enum { MF_FOR_RUN = 1, MF_FOR_RESUME = 2, MF_FOR_STATUS = 4, MF_FOR_TOOLS = 8 };
+
+enum {
+  MF_SECRET = 1,    /* never saved or quoted, and wiped from the process's arguments */
+  MF_FIXED = 2,     /* cannot change once a job has started */
+  MF_FLAG_ONLY = 4, /* never read from the environment */
+  MF_UNSAVED = 8,   /* belongs to one command, not to the job */
+};
+
+typedef struct {
+  const char *name;
+  mf_option_type type;
+  unsigned commands, traits;
+  const char *placeholder;
+  const char *help;
+  const char *fallback;      /* the default value, or NULL */
+  const char *fallback_help; /* what happens without a value, where no one value says it */
+  int64_t minimum, maximum;
+} mf_option;
+
+extern const mf_option mf_option_table[MF_OPTION_COUNT];
+
+/* Values that have passed their option's checks. Starts as {0}. */
+typedef struct {
+  char *values[MF_OPTION_COUNT]; /* NULL where not given */
+  char *files[MF_OPTION_COUNT];  /* the file that a list came from */
+} mf_options;
+
+bool mf_options_set(mf_options *options, mf_option_id id, const char *value, mf_error *err);
+void mf_options_clear(mf_options *options);
+
+/* Reads the flags that `command` takes, and adds the other words to `operands`. */
+bool mf_options_read_flags(mf_options *options, unsigned command, int argc, char **argv,
+                           mf_strings *operands, mf_error *err);
+/* Fills in what no flag gave. */
+bool mf_options_read_environment(mf_options *options, unsigned command, mf_error *err);
+char *mf_option_variable(mf_option_id id);
+
+/* The options that belong to a job, as JSON. */
+char *mf_options_save(const mf_options *options);
+/* Fills in what was not given from a job's saved options, and refuses a change to a fixed one.
+ * With `restated`, leaving a fixed option out is a change too. */
+bool mf_options_restore(mf_options *options, const char *saved, bool restated, mf_error *err);
+
+/* The value, else the default, else NULL. */
+const char *mf_option_text(const mf_options *options, mf_option_id id);
+/* 0 where there is neither a value nor a default. */
+int64_t mf_option_number(const mf_options *options, mf_option_id id);
+bool mf_option_on(const mf_options *options, mf_option_id id);
+/* The folder for jobs and downloads. */
+char *mf_options_home(const mf_options *options, mf_error *err);
+
+#endif

@@ -1,0 +1,73 @@
+/* What to copy, whether it may be copied, and in which chunks. */
+#ifndef MONGOFERRY_PLAN_H
+#define MONGOFERRY_PLAN_H
+
+#include "mongoferry/options.h"
+#include "mongoferry/schema.h"
+
+/* One entry of a collection list. */
+typedef struct {
+  char *db, *name;               /* either may hold `*` */
+  char *target_db, *target_name; /* NULL for the source's */
+  bson_t *filter;
+  char *id_type;
+  bool excludes;
+  bool always_pattern; /* else a collection with this very name is all that it means */
+  char *place;         /* where the user wrote it */
+} mf_rule;
+
+/* Starts as {0}. */
+typedef struct {
+  mf_rule *rules;
+  size_t count;
+} mf_selection;
+
+/* Reads --collections and --exclude. */
+bool mf_selection_read(mf_selection *selection, const mf_options *options, mf_error *err);
+void mf_selection_clear(mf_selection *selection);
+/* Lists the part of the source that the selection could match. */
+bool mf_selection_load(const mf_selection *selection, mf_crew *crew, mf_catalog *source,
+                       mf_error *err);
+bool mf_selection_covers(const mf_selection *selection, const mf_catalog *source,
+                         const mf_listed *listed);
+/* Adds the chosen collections to the job, each with the number of its rule as its position. */
+bool mf_selection_resolve(const mf_selection *selection, const mf_catalog *source, mf_job *job,
+                          mf_error *err);
+
+/* The two deployments of a running job, and the threads that talk to them. */
+typedef struct {
+  mf_uri *source_uri, *target_uri;
+  mf_server source, target;
+  mf_crew *crew;
+} mf_ends;
+
+/* Fills the job's collections, in their order, or refuses the job. It writes nothing. */
+bool mf_plan_make(mf_job *job, const mf_selection *selection, const mf_options *options,
+                  const mf_ends *ends, mf_error *err);
+/* Refuses a resume whose target no longer has what the job has copied. */
+bool mf_plan_recheck(const mf_job *job, const mf_ends *ends, mf_error *err);
+
+typedef struct {
+  int64_t chunk_bytes; /* 0 to choose */
+  int64_t workers;     /* that will share the chunks */
+  int64_t spool_limit;
+  const mf_server *source;
+} mf_split_settings;
+
+typedef struct {
+  mf_chunk *chunks;
+  size_t count;
+  int64_t documents, bytes;  /* estimates for what matches the filter */
+  const char *driver_reason; /* why some chunks skip the tools, or NULL */
+} mf_split;
+
+/* The chunks always cover every document once; estimates decide only their sizes. */
+bool mf_split_collection(mf_conn *source, const mf_collection *collection,
+                         const mf_split_settings *settings, mf_split *split, mf_error *err);
+bson_t *mf_chunk_query(const mf_collection *collection, const mf_chunk *chunk);
+/* Capped on either side, so that its documents must be written in their natural order. */
+bool mf_keeps_order(const mf_collection *collection);
+/* The driver_reason of a collection that is not worth starting two processes for. */
+extern const char mf_reason_tiny[];
+
+#endif

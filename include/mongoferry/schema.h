@@ -1,0 +1,59 @@
+/* Collections, views, their options and their indexes, always as raw BSON. */
+#ifndef MONGOFERRY_SCHEMA_H
+#define MONGOFERRY_SCHEMA_H
+
+#include "mongoferry/mongo.h"
+#include "mongoferry/store.h"
+
+typedef struct {
+  mf_end end; /* a time series has the UUID of its buckets */
+  mf_kind kind;
+} mf_listed;
+
+/* Sorted by database and name. Starts as {0}. */
+typedef struct {
+  mf_listed *items;
+  size_t count;
+} mf_catalog;
+
+bool mf_is_internal_database(const char *db);
+/* With `all`, fails rather than list only those that the user may use. */
+bool mf_list_databases(mf_conn *conn, bool all, mf_strings *names, mf_error *err);
+/* Sorts `databases`, which may repeat a name. */
+bool mf_catalog_load(mf_catalog *catalog, mf_crew *crew, bool of_target, mf_strings *databases,
+                     mf_error *err);
+/* Loads the target's databases that the job writes. */
+bool mf_catalog_load_targets(mf_catalog *catalog, mf_crew *crew, const mf_job *job, mf_error *err);
+mf_listed *mf_catalog_find(const mf_catalog *catalog, const char *db, const char *name);
+void mf_catalog_clear(mf_catalog *catalog);
+
+/* Replaces `found` with what has this name now. Its options stay NULL if nothing does. */
+bool mf_describe(mf_conn *conn, const mf_end *name, mf_listed *found, mf_error *err);
+/* Replaces *indexes with an array of specs. A missing collection has none. */
+bool mf_list_indexes(mf_conn *conn, const mf_end *end, bson_t **indexes, mf_error *err);
+/* Does not rely on statistics. A view holds none. */
+bool mf_holds_documents(mf_conn *conn, const mf_listed *listed, bool *holds, mf_error *err);
+
+/* The indexes that must be created: all but that of _id. */
+int64_t mf_indexes_to_build(const mf_collection *collection);
+/* Whether creating them before the documents is cheaper than building them after. */
+bool mf_indexes_go_first(const mf_collection *collection);
+/* Can be repeated. A target that the user prepared keeps an index that conflicts. */
+bool mf_indexes_build(mf_conn *target, const mf_collection *collection, mf_error *err);
+
+/* Makes the target ready for documents, and describes it in `made`. It can be repeated until the
+ * first document is written, and clears only what the plan saw and was told to replace. */
+bool mf_target_prepare(mf_conn *target, const mf_collection *collection, bool with_indexes,
+                       mf_listed *made, mf_error *err);
+
+/* These give the name of an option or an index that `actual` lacks or has in another form, apart
+ * from what a server owns; or NULL. The name is borrowed from `wanted`. */
+const char *mf_option_not_in(const bson_t *wanted, const bson_t *actual);
+const char *mf_index_not_in(const bson_t *wanted, const bson_t *actual);
+
+/* Adds a query to the array `expiring` for each rule by which the server deletes documents. They
+ * match all that is due by `unix_ms`. */
+void mf_add_expiring(bson_t *expiring, const bson_t *options, const bson_t *indexes,
+                     int64_t unix_ms);
+
+#endif

@@ -1,0 +1,155 @@
+/* A job's state, in memory and in its SQLite file. The numbers of these enums are stored. */
+#ifndef MONGOFERRY_STORE_H
+#define MONGOFERRY_STORE_H
+
+#include "mongoferry/base.h"
+
+typedef enum {
+  MF_JOB_PLANNING = 0,
+  MF_JOB_COPYING = 1,
+  MF_JOB_INDEXING = 2,
+  MF_JOB_PAUSED = 3,
+  MF_JOB_FAILED = 4,
+  MF_JOB_DONE = 5,
+} mf_job_state;
+
+typedef enum { MF_COLLECTION = 0, MF_VIEW = 1, MF_TIME_SERIES = 2 } mf_kind;
+
+/* Each stage is saved before its work begins. */
+typedef enum {
+  MF_STAGE_WAITING = 0, /* no document has been written */
+  MF_STAGE_COPYING = 1, /* the target exists, and the chunks are planned */
+  MF_STAGE_INDEXING = 2,
+  MF_STAGE_DONE = 3,
+} mf_stage;
+
+/* What the job does about the target collection that it found at its start. */
+typedef enum { MF_TARGET_CREATE = 0, MF_TARGET_KEEP = 1, MF_TARGET_REPLACE = 2 } mf_target_use;
+
+typedef enum { MF_ROUTE_TOOLS = 0, MF_ROUTE_DRIVER = 1 } mf_route;
+
+typedef enum { MF_CHUNK_ID_RANGE = 0 } mf_chunk_kind;
+
+typedef enum {
+  MF_CHUNK_UNTOUCHED = 0,
+  MF_CHUNK_TOUCHED = 1, /* some of it may be on the target */
+  MF_CHUNK_DONE = 2,
+} mf_chunk_state;
+
+/* What was read, and is accounted for on the target. */
+typedef struct {
+  int64_t documents, bytes;
+  int64_t existing; /* documents whose _id was there already */
+  int64_t digest;   /* the sum of the documents' hashes; kept under --append only */
+} mf_tally;
+
+typedef struct {
+  int64_t number;
+  mf_chunk_kind kind;
+  bson_t *bounds;
+  int64_t weight; /* its estimated bytes, at least 1 */
+  mf_route route;
+  mf_chunk_state state;
+  bool repeated; /* so `existing` may count its own earlier writes */
+  mf_tally tally;
+} mf_chunk;
+
+/* One end of a collection's copy. */
+typedef struct {
+  char *db, *name;
+  char *uuid;      /* NULL for a view, and while it does not exist */
+  bson_t *options; /* as the server lists them; NULL while it does not exist */
+} mf_end;
+
+/* Derived from a collection's chunks. */
+typedef struct {
+  int64_t chunks, chunks_done, chunks_by_tools, chunks_repeated;
+  int64_t weight, weight_done;
+  mf_tally done;
+} mf_totals;
+
+typedef struct {
+  int64_t position; /* in the job's order, from 0 */
+  mf_kind kind;
+  mf_end source, target;
+  bson_t *filter;  /* NULL for none */
+  bson_t *indexes; /* the source's, as an array */
+  mf_target_use target_use;
+  int64_t target_documents; /* that it held before this job wrote to it */
+  int64_t estimated_documents, estimated_bytes;
+  char *id_type;       /* the user's hint, or NULL */
+  char *driver_reason; /* why the tools cannot carry it; NULL if they can */
+  bool indexed_first;
+  mf_stage stage;
+  char *error;      /* why it stopped; a resume tries again */
+  char *difference; /* what the final check found */
+  mf_totals totals;
+} mf_collection;
+
+/* One deployment, as a resume needs to find and to recognise it. */
+typedef struct {
+  char *uri; /* without secrets */
+  bool needs_secrets;
+  char *identity; /* NULL if the user may not read it */
+  char *members;  /* of the replica set, else the URI's hosts */
+} mf_side;
+
+typedef struct {
+  char *name;
+  char *options; /* from mf_options_save */
+  mf_side source, target;
+  char *spool; /* the folder in which a killed run may have left chunks */
+  mf_job_state state;
+  char *reason;  /* why it is paused or failed */
+  bool planned;  /* it has passed its checks, and `collections` is fixed */
+  bool finished; /* it never writes again */
+  mf_exit exit_code;
+  int64_t start_time;              /* the source's cluster time before the first read */
+  int64_t started_at, finished_at; /* Unix milliseconds */
+  int64_t running_ms;
+  mf_collection *collections;
+  size_t count;
+} mf_job;
+
+void mf_job_clear(mf_job *job);
+void mf_collection_clear(mf_collection *collection);
+void mf_end_clear(mf_end *end);
+void mf_chunks_free(mf_chunk *chunks, size_t count);
+/* Counts a chunk into the totals, or with a sign of -1 takes it out before it is changed. */
+void mf_totals_add(mf_totals *totals, const mf_chunk *chunk, int sign);
+void mf_tally_add(mf_tally *sum, const mf_tally *part, int sign);
+
+/* Whether its documents are added to others, under --append. */
+bool mf_collection_is_merged(const mf_collection *collection);
+
+/* "db.name", by value. */
+typedef struct {
+  char text[384];
+} mf_namespace;
+mf_namespace mf_namespace_of(const mf_end *end);
+int mf_end_compare(const mf_end *a, const mf_end *b);
+/* The collection that holds the documents: a time series keeps them in buckets. */
+mf_namespace mf_data_name(const mf_collection *collection, const mf_end *end);
+extern const char mf_buckets_prefix[];
+
+typedef struct mf_store mf_store;
+
+/* Only the holder of the job's lock may open it to write. */
+mf_store *mf_store_open(const char *path, bool to_write, mf_error *err);
+/* Drops what is not committed. */
+void mf_store_close(mf_store *store);
+/* Leaves the name NULL if no job was ever saved. */
+bool mf_store_load(mf_store *store, mf_job *job, mf_error *err);
+/* The chunks of a collection that are not done, in order. */
+bool mf_store_load_chunks(mf_store *store, const mf_collection *collection, mf_chunk **chunks,
+                          size_t *count, mf_error *err);
+
+/* These join one transaction, and mf_store_commit reports the first failure among them. */
+void mf_store_forget_collections(mf_store *store);
+void mf_store_put_job(mf_store *store, const mf_job *job);
+void mf_store_put_collection(mf_store *store, const mf_collection *collection);
+void mf_store_put_chunk(mf_store *store, const mf_collection *collection, const mf_chunk *chunk);
+/* Durable on return. After a failure, every later commit fails too. */
+bool mf_store_commit(mf_store *store, mf_error *err);
+
+#endif

@@ -1,0 +1,55 @@
+/* Finding, installing and running mongodump and mongorestore. */
+#ifndef MONGOFERRY_TOOLS_H
+#define MONGOFERRY_TOOLS_H
+
+#include "mongoferry/mongo.h"
+#include "mongoferry/options.h"
+
+typedef struct {
+  char *folder;
+  char *version;
+} mf_tools;
+
+/* Looks in --tools-dir, else the cache, else PATH. Success with no folder means there are none. */
+bool mf_tools_find(const mf_options *options, mf_tools *tools, mf_error *err);
+/* Puts an archive's tools into the cache. `origin` is a URL, a file, or NULL for --tools-url. */
+bool mf_tools_install(const mf_options *options, const char *origin, mf_tools *tools,
+                      mf_error *err);
+void mf_tools_clear(mf_tools *tools);
+
+/* Why the tools cannot carry this collection exactly, or NULL if they can. */
+const char *mf_tools_obstacle(const char *collection);
+
+/* One run of a tool. The caller fills the first part, and keeps it alive until `done`. */
+typedef struct mf_transfer mf_transfer;
+struct mf_transfer {
+  const mf_tools *tools;
+  const mf_uri *uri;
+  const mf_server *server;
+  const char *db, *collection;
+  uv_file data; /* the dump's output, or the restore's input */
+  void (*done)(mf_transfer *transfer);
+  void *owner;
+
+  const char *query_file; /* dump: NULL for every document */
+  int64_t size_limit;     /* dump: the most that it can write */
+
+  int64_t writers, batch_documents; /* restore */
+  bool ignores_validator;           /* restore */
+
+  bool ok;           /* it exited cleanly, gave its count, and refused no document */
+  bool out_of_space; /* the dump could not write */
+  int64_t documents;
+  mf_error err;
+
+  struct mf_child *child;
+  struct mf_tool_report *report;
+};
+
+/* After success `done` is called once, from the loop. A failure is in transfer->err. */
+bool mf_dump_start(uv_loop_t *loop, mf_transfer *transfer);
+bool mf_restore_start(uv_loop_t *loop, mf_transfer *transfer);
+/* `done` still follows. */
+void mf_transfer_kill(mf_transfer *transfer);
+
+#endif

@@ -1,0 +1,193 @@
+#include "mongoferry/base.h"
+
+enum { OWNER_FILE = 0600, OWNER_FOLDER = 0700 };
+
+/* Ends a synchronous request, and passes its result on. */
+static int finish(uv_fs_t *request, int result) {
+  uv_fs_req_cleanup(request);
+  return result;
+}
+
+char *mf_path_join(const char *folder, const char *name) {
+  return bson_strdup_printf("%s/%s", folder, name);
+}
+
+char *mf_path_parent(const char *path) {
+  const char *slash = strrchr(path, '/');
+  if (!slash)
+    return bson_strdup(".");
+  return bson_strndup(path, slash == path ? 1 : (size_t)(slash - path));
+}
+
+char *mf_path_absolute(const char *path) {
+  char current[4096];
+  size_t size = sizeof current;
+  if (path[0] == '/' || uv_cwd(current, &size) < 0)
+    return bson_strdup(path);
+  return mf_path_join(current, path);
+}
+
+char *mf_path_real(const char *path) {
+  uv_fs_t request;
+  char *real = uv_fs_realpath(NULL, &request, path, NULL) == 0 ? bson_strdup(request.ptr) : NULL;
+  uv_fs_req_cleanup(&request);
+  return real;
+}
+
+bool mf_path_exists(const char *path) {
+  uv_fs_t request;
+  return finish(&request, uv_fs_stat(NULL, &request, path, NULL)) == 0;
+}
+
+static int create_folder(const char *path) {
+  uv_fs_t request;
+  int status = finish(&request, uv_fs_mkdir(NULL, &request, path, OWNER_FOLDER, NULL));
+  if (status != UV_EEXIST)
+    return status;
+  status = uv_fs_stat(NULL, &request, path, NULL);
+  return finish(&request, status == 0 && !S_ISDIR(request.statbuf.st_mode) ? UV_ENOTDIR : status);
+}
+
+bool mf_folder_create(const char *path, mf_error *err) {
+  int status = create_folder(path);
+  if (status == UV_ENOENT) {
+    char *parent = mf_path_parent(path);
+    bool made = mf_equal(parent, path) || mf_folder_create(parent, err);
+    bson_free(parent);
+    if (!made)
+      return false;
+    status = create_folder(path);
+  }
+  return status == 0 || mf_fail_system(err, status, "create the folder", path);
+}
+
+void mf_folder_list(const char *path, mf_strings *names) {
+  uv_fs_t request;
+  uv_dirent_t entry;
+  if (uv_fs_scandir(NULL, &request, path, 0, NULL) >= 0)
+    while (uv_fs_scandir_next(&request, &entry) == 0)
+      mf_strings_add(names, bson_strdup(entry.name));
+  uv_fs_req_cleanup(&request);
+}
+
+void mf_path_remove(const char *path) {
+  uv_fs_t request;
+  bool is_folder = uv_fs_lstat(NULL, &request, path, NULL) == 0 && S_ISDIR(request.statbuf.st_mode);
+  uv_fs_req_cleanup(&request);
+  if (!is_folder) {
+    finish(&request, uv_fs_unlink(NULL, &request, path, NULL));
+    return;
+  }
+  mf_strings names = {0};
+  mf_folder_list(path, &names);
+  for (size_t i = 0; i < names.count; i++) {
+    char *inner = mf_path_join(path, names.items[i]);
+    mf_path_remove(inner);
+    bson_free(inner);
+  }
+  mf_strings_clear(&names);
+  finish(&request, uv_fs_rmdir(NULL, &request, path, NULL));
+}
+
+bool mf_path_rename(const char *from, const char *to, mf_error *err) {
+  uv_fs_t request;
+  int status = finish(&request, uv_fs_rename(NULL, &request, from, to, NULL));
+  return status == 0 || mf_fail_system(err, status, "move into place", to);
+}
+
+bool mf_path_sync(const char *path, mf_error *err) {
+  uv_file file;
+  if (!mf_file_open(path, UV_FS_O_RDONLY, &file, err))
+    return false;
+  uv_fs_t request;
+  int status = finish(&request, uv_fs_fsync(NULL, &request, file, NULL));
+  mf_file_close(&file);
+  return status == 0 || mf_fail_system(err, status, "flush", path);
+}
+
+bool mf_file_open(const char *path, int flags, uv_file *file, mf_error *err) {
+  uv_fs_t request;
+  int result = finish(&request, uv_fs_open(NULL, &request, path, flags, OWNER_FILE, NULL));
+  *file = result < 0 ? -1 : result;
+  return result >= 0 || mf_fail_system(err, result, "open", path);
+}
+
+void mf_file_close(uv_file *file) {
+  uv_fs_t request;
+  if (*file >= 0)
+    finish(&request, uv_fs_close(NULL, &request, *file, NULL));
+  *file = -1;
+}
+
+int mf_file_read_some(uv_file file, char *block, size_t size) {
+  uv_fs_t request;
+  uv_buf_t buffer = uv_buf_init(block, (unsigned)size);
+  return finish(&request, uv_fs_read(NULL, &request, file, &buffer, 1, -1, NULL));
+}
+
+int mf_file_write_all(uv_file file, const void *bytes, size_t length) {
+  for (size_t done = 0; done < length;) {
+    uv_fs_t request;
+    uv_buf_t rest = uv_buf_init((char *)bytes + done, (unsigned)(length - done));
+    int written = finish(&request, uv_fs_write(NULL, &request, file, &rest, 1, -1, NULL));
+    if (written < 0)
+      return written;
+    done += (size_t)written;
+  }
+  return 0;
+}
+
+bool mf_file_write(const char *path, const char *text, mf_error *err) {
+  uv_file file;
+  if (!mf_file_open(path, UV_FS_O_WRONLY | UV_FS_O_CREAT | UV_FS_O_TRUNC, &file, err))
+    return false;
+  int status = mf_file_write_all(file, text, strlen(text));
+  mf_file_close(&file);
+  return status == 0 || mf_fail_system(err, status, "write", path);
+}
+
+bool mf_file_read(const char *path, int64_t limit, mf_text *content, mf_error *err) {
+  uv_file file;
+  if (!mf_file_open(path, UV_FS_O_RDONLY, &file, err))
+    return false;
+  char block[16384];
+  int length;
+  do {
+    length = mf_file_read_some(file, block, sizeof block);
+    if (length >= 0)
+      mf_text_append(content, block, (size_t)length);
+  } while (length > 0 && (int64_t)content->length <= limit);
+  mf_file_close(&file);
+  if (length < 0)
+    return mf_fail_system(err, length, "read", path);
+  return length == 0 ||
+         mf_fail(err, "%s is larger than the limit of %s", path, mf_size_label(limit).text);
+}
+
+int64_t mf_file_size(uv_file file) {
+  uv_fs_t request;
+  int64_t size = uv_fs_fstat(NULL, &request, file, NULL) ? -1 : (int64_t)request.statbuf.st_size;
+  uv_fs_req_cleanup(&request);
+  return size;
+}
+
+int64_t mf_disk_free(const char *path) {
+  uv_fs_t request;
+  int64_t bytes = -1;
+  if (uv_fs_statfs(NULL, &request, path, NULL) == 0) {
+    const uv_statfs_t *disk = request.ptr;
+    bytes = (int64_t)(disk->f_bavail * disk->f_bsize);
+  }
+  uv_fs_req_cleanup(&request);
+  return bytes;
+}
+
+char *mf_environment(const char *name) {
+  char first;
+  size_t size = 1;
+  if (uv_os_getenv(name, &first, &size) != UV_ENOBUFS)
+    return NULL;
+  char *value = bson_malloc0(size);
+  uv_os_getenv(name, value, &size);
+  return value;
+}

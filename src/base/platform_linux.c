@@ -1,0 +1,105 @@
+/* All that libuv does not cover on Linux. */
+#include "mongoferry/base.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+const char mf_child_pipe_path[] = "/dev/fd/3";
+const char mf_program_suffix[] = "";
+const char mf_path_list_separator = ':';
+
+static const char launcher_word[] = "--internal-launch";
+enum { LAUNCHER_WORDS = 4, CANNOT_START = 127 };
+
+void mf_child_launcher(mf_strings *words, int64_t file_limit) {
+  /* This name still works after an upgrade has replaced the program's file. */
+  mf_strings_add(words, bson_strdup("/proc/self/exe"));
+  mf_strings_add(words, bson_strdup(launcher_word));
+  mf_strings_add(words, bson_strdup_printf("%d", (int)getpid()));
+  mf_strings_add(words, bson_strdup_printf("%" PRId64, file_limit));
+}
+
+_Noreturn static void launch(char **argv) {
+  int64_t parent = 0, file_limit = 0;
+  if (!mf_parse_integer(argv[2], &parent) || !mf_parse_integer(argv[3], &file_limit))
+    _exit(CANNOT_START);
+  /* The parent may have died before the signal was armed. */
+  if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
+    _exit(CANNOT_START);
+  struct rlimit limit;
+  if (file_limit > 0 && getrlimit(RLIMIT_FSIZE, &limit) == 0) {
+    limit.rlim_cur = BSON_MIN(limit.rlim_cur, (rlim_t)file_limit);
+    setrlimit(RLIMIT_FSIZE, &limit);
+  }
+  execv(argv[LAUNCHER_WORDS], argv + LAUNCHER_WORDS);
+  fprintf(stderr, "cannot start %s: %s\n", argv[LAUNCHER_WORDS], strerror(errno));
+  _exit(CANNOT_START);
+}
+
+void mf_platform_start(int argc, char **argv) {
+  /* A closed pipe or a file size limit is then an error like any other, here and in a tool. */
+  signal(SIGXFSZ, SIG_IGN);
+  if (argc > LAUNCHER_WORDS && mf_equal(argv[1], launcher_word))
+    launch(argv);
+  signal(SIGPIPE, SIG_IGN);
+}
+
+void mf_kill_family(int pid) {
+  kill(-pid, SIGKILL);
+}
+
+char *mf_platform_state_folder(void) {
+  char *state = mf_environment("XDG_STATE_HOME");
+  char *folder = NULL;
+  char home[4096];
+  size_t size = sizeof home;
+  if (state && state[0] == '/')
+    folder = mf_path_join(state, "mongoferry");
+  else if (uv_os_homedir(home, &size) == 0 && size > 0)
+    folder = mf_path_join(home, ".local/state/mongoferry");
+  bson_free(state);
+  return folder;
+}
+
+int mf_terminal_width(void) {
+  struct winsize size;
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+static bool is_still_at(uv_file file, const char *path) {
+  struct stat opened, named;
+  return fstat(file, &opened) == 0 && stat(path, &named) == 0 && opened.st_ino == named.st_ino;
+}
+
+/* These locks belong to the open file, so closing another descriptor does not drop them. */
+bool mf_lock_take(const char *path, bool wait, uv_file *lock, mf_error *err) {
+  if (!mf_file_open(path, UV_FS_O_RDWR | UV_FS_O_CREAT, lock, err))
+    return false;
+  struct flock whole = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
+  int cause;
+  do
+    cause = fcntl(*lock, wait ? F_OFD_SETLKW : F_OFD_SETLK, &whole) == 0 ? 0 : errno;
+  while (cause == EINTR);
+  /* A lock on a file that its last holder has removed would exclude nobody. */
+  if (cause == 0 && is_still_at(*lock, path))
+    return true;
+  mf_file_close(lock);
+  bool busy = cause == 0 || cause == EAGAIN || cause == EACCES;
+  return mf_fail_system(err, busy ? UV_EBUSY : uv_translate_sys_error(cause), "lock", path);
+}
+
+bool mf_lock_is_held(const char *path) {
+  uv_file file;
+  mf_error ignored;
+  if (!mf_file_open(path, UV_FS_O_RDONLY, &file, &ignored))
+    return false;
+  struct flock whole = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
+  bool held = fcntl(file, F_OFD_GETLK, &whole) == 0 && whole.l_type != F_UNLCK;
+  mf_file_close(&file);
+  return held;
+}

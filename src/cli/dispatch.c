@@ -1,0 +1,110 @@
+/* From the words of a command line to a command with its options. */
+#include "internal.h"
+
+#include "mongoferry/cli.h"
+
+/* How many of the words spell the command's name; 0 if they do not. */
+static int words_of(const mf_command_spec *command, int argc, char **argv) {
+  if (mf_equal(command->name, argv[0]))
+    return 1;
+  char *two = argc > 1 ? bson_strdup_printf("%s %s", argv[0], argv[1]) : NULL;
+  int count = mf_equal(command->name, two) ? 2 : 0;
+  bson_free(two);
+  return count;
+}
+
+static bool asks_for_help(int argc, char **argv) {
+  for (int i = 0; i < argc; i++)
+    if (mf_equal(argv[i], "--help") || mf_equal(argv[i], "-h"))
+      return true;
+  return false;
+}
+
+static mf_exit refuse_unknown(const char *word) {
+  mf_error err;
+  mf_nearest nearest = {.wanted = word};
+  mf_text family = {0};
+  size_t length = strlen(word);
+  for (size_t i = 0; i < mf_command_count; i++) {
+    const char *name = mf_commands[i].name;
+    mf_nearest_offer(&nearest, name);
+    if (mf_starts_with(name, word) && name[length] == ' ')
+      mf_text_join(&family, ", ", "%s", name + length + 1);
+  }
+  if (family.data)
+    mf_fail(&err, "%s must be followed by one of: %s", word, family.data);
+  else
+    mf_fail(&err, "unknown command '%.*s'", (int)strcspn(word, ":="), word);
+  if (nearest.best && !family.data)
+    mf_hint(&err, "did you mean %s?", nearest.best);
+  else
+    mf_hint(&err, "see the commands with: mongoferry --help");
+  mf_log_error(&err);
+  bson_free(family.data);
+  return MF_EXIT_REFUSED;
+}
+
+static bool check_operands(const mf_command_spec *command, size_t count, mf_error *err) {
+  if (count < command->fewest_operands)
+    return mf_fail(err, "usage: mongoferry %s %s", command->name, command->usage);
+  if (count <= command->most_operands)
+    return true;
+  /* The words are not quoted, since one may be a URI. */
+  mf_fail(err, "%s has more words than it takes; usage: mongoferry %s %s", command->name,
+          command->name, command->usage);
+  return mf_hint(err, "put quotation marks around a URI, and around a list with '*' or spaces");
+}
+
+static mf_exit run_command(const mf_command_spec *command, int argc, char **argv) {
+  mf_options options = {0};
+  mf_strings operands = {0};
+  mf_error err;
+  mf_exit code = MF_EXIT_REFUSED;
+  if (mf_options_read_flags(&options, command->options, argc, argv, &operands, &err) &&
+      check_operands(command, operands.count, &err) &&
+      mf_options_read_environment(&options, command->options, &err)) {
+    mf_log_set_threshold(mf_option_on(&options, MF_OPT_VERBOSE) ? MF_DEBUG : MF_INFO);
+    code = command->run(&options, &operands);
+  } else {
+    if (!err.hint[0])
+      mf_hint(&err, "see the options with: mongoferry %s --help", command->name);
+    mf_log_error(&err);
+  }
+  mf_strings_clear(&operands);
+  mf_options_clear(&options);
+  return code;
+}
+
+static mf_exit dispatch(int argc, char **argv, bool help) {
+  for (size_t i = 0; argc > 0 && i < mf_command_count; i++) {
+    int words = words_of(&mf_commands[i], argc, argv);
+    if (words > 0 && !help)
+      return run_command(&mf_commands[i], argc - words, argv + words);
+    if (words > 0) {
+      mf_print_command_help(&mf_commands[i]);
+      return MF_EXIT_DONE;
+    }
+  }
+  if (argc > 0 && !help)
+    return refuse_unknown(argv[0]);
+  if (argc > 0 && mf_equal(argv[0], "reference"))
+    mf_print_reference();
+  else
+    mf_print_overview(help ? stdout : stderr);
+  return help ? MF_EXIT_DONE : MF_EXIT_REFUSED;
+}
+
+mf_exit mf_cli_main(int argc, char **argv) {
+  mf_exit code = MF_EXIT_DONE;
+  if (argc > 1 && (mf_equal(argv[1], "--version") || mf_equal(argv[1], "version")))
+    puts("mongoferry " MF_VERSION);
+  else if (argc > 1 && mf_equal(argv[1], "help"))
+    code = dispatch(argc - 2, argv + 2, true);
+  else
+    code = dispatch(argc - 1, argv + 1, asks_for_help(argc, argv));
+  if (fflush(stdout) != 0 || ferror(stdout)) {
+    mf_log(MF_ERROR, "cannot write the result to standard output");
+    return code == MF_EXIT_DONE ? MF_EXIT_FAILED : code;
+  }
+  return code;
+}

@@ -1,0 +1,125 @@
+/* A collection's own steps: preparing and splitting it, and building its indexes. */
+#include "work.h"
+
+static bool has_indexes(const mf_copy *copy, const mf_collection *collection) {
+  return !mf_option_on(copy->setup.options, MF_OPT_SKIP_INDEXES) &&
+         mf_indexes_to_build(collection) > 0;
+}
+
+bool mf_indexes_go_last(const mf_copy *copy, const mf_collection *collection) {
+  return has_indexes(copy, collection) && !collection->indexed_first;
+}
+
+typedef struct {
+  mf_task task;
+  mf_work *work;
+  mf_split_settings settings;
+  mf_split split;
+  mf_listed made;
+  bool with_indexes;
+} preparation;
+
+static bool prepare(mf_task *task, mf_links *links) {
+  preparation *step = task->data;
+  const mf_collection *collection = step->work->collection;
+  return mf_split_collection(&links->source, collection, &step->settings, &step->split,
+                             &task->err) &&
+         mf_target_prepare(&links->target, collection, step->with_indexes, &step->made, &task->err);
+}
+
+static void log_plan(const mf_collection *collection, const char *driver_reason) {
+  const mf_totals *totals = &collection->totals;
+  int64_t by_driver = totals->chunks - totals->chunks_by_tools;
+  mf_text line = {0};
+  mf_text_add(&line, "plan: %s", mf_namespace_of(&collection->source).text);
+  if (mf_end_compare(&collection->source, &collection->target) != 0)
+    mf_text_add(&line, " to %s", mf_namespace_of(&collection->target).text);
+  if (collection->kind == MF_VIEW)
+    mf_text_add(&line, ", a view");
+  else
+    mf_text_add(&line, ", about %s", mf_size_label(collection->estimated_bytes).text);
+  if (totals->chunks_by_tools > 0)
+    mf_text_add(&line, ", %s through the tools",
+                mf_noun_label(totals->chunks_by_tools, "chunk").text);
+  if (by_driver > 0)
+    mf_text_add(&line, ", %s through the driver (%s)", mf_noun_label(by_driver, "chunk").text,
+                driver_reason);
+  mf_log(mf_log_level_of(collection), "%s", line.data);
+  bson_free(line.data);
+}
+
+static void adopt(preparation *step) {
+  mf_copy *copy = step->work->copy;
+  mf_collection *collection = step->work->collection;
+  mf_end planned = collection->target;
+  collection->target = step->made.end;
+  step->made.end = planned;
+  collection->estimated_documents = step->split.documents;
+  collection->estimated_bytes = step->split.bytes;
+  collection->indexed_first = step->with_indexes;
+  for (size_t i = 0; i < step->split.count; i++) {
+    mf_chunk *chunk = &step->split.chunks[i];
+    mf_totals_add(&collection->totals, chunk, 1);
+    mf_store_put_chunk(copy->setup.store, collection, chunk);
+    mf_copy_add_chunk(copy, collection, chunk);
+  }
+  log_plan(collection, step->split.driver_reason);
+  if (collection->totals.chunks_by_tools == 0 && !collection->driver_reason)
+    collection->driver_reason = bson_strdup(step->split.driver_reason);
+  mf_copy_advance(copy, collection, MF_STAGE_COPYING);
+}
+
+static void prepared(mf_task *task) {
+  preparation *step = task->data;
+  if (task->ok) {
+    adopt(step);
+    mf_work_finish(step->work);
+  } else {
+    mf_work_fail(step->work, MF_PREPARE, &task->err);
+  }
+  mf_chunks_free(step->split.chunks, step->split.count);
+  mf_end_clear(&step->made.end);
+  bson_free(step);
+}
+
+void mf_prepare_start(mf_work *work) {
+  const mf_copy *copy = work->copy;
+  preparation *step = bson_malloc0(sizeof *step);
+  step->task = (mf_task){.work = prepare, .done = prepared, .data = step};
+  step->work = work;
+  step->with_indexes = has_indexes(copy, work->collection) && mf_indexes_go_first(work->collection);
+  step->settings = (mf_split_settings){
+      .chunk_bytes = mf_option_number(copy->setup.options, MF_OPT_CHUNK_SIZE_MB) * MF_MB,
+      .workers = copy->pools[MF_RESTORE].limit,
+      .spool_limit = copy->setup.spool->limit,
+      .source = &copy->setup.ends->source,
+  };
+  mf_crew_start(copy->setup.ends->crew, &step->task);
+}
+
+static bool build_indexes(mf_task *task, mf_links *links) {
+  const mf_work *work = task->data;
+  return mf_indexes_build(&links->target, work->collection, &task->err);
+}
+
+static void indexes_built(mf_task *task) {
+  mf_work *work = task->data;
+  if (task->ok) {
+    mf_copy_advance(work->copy, work->collection, MF_STAGE_DONE);
+    mf_work_finish(work);
+  } else {
+    if (!task->err.hint[0])
+      mf_hint(&task->err, "the documents are copied; remove the cause on the target, then resume");
+    mf_work_fail(work, MF_INDEX, &task->err);
+  }
+  bson_free(task);
+}
+
+void mf_index_start(mf_work *work) {
+  mf_log(mf_log_level_of(work->collection), "%s: building %s",
+         mf_namespace_of(&work->collection->source).text,
+         mf_noun_label(mf_indexes_to_build(work->collection), "index").text);
+  mf_task *task = bson_malloc0(sizeof *task);
+  *task = (mf_task){.work = build_indexes, .done = indexes_built, .data = work};
+  mf_crew_start(work->copy->setup.ends->crew, task);
+}

@@ -1,0 +1,356 @@
+/* Runs steps as pools allow. All state changes here, on the loop, and is saved before the work
+ * that depends on it starts. */
+#include "work.h"
+
+enum { PREPARE_WORKERS = 8, INDEX_WORKERS = 3 };
+
+static void (*const starters[MF_STEP_COUNT])(mf_work *work) = {
+    [MF_RESTORE] = mf_restore_step_start, [MF_DUMP] = mf_dump_step_start,
+    [MF_DRIVE] = mf_drive_start,          [MF_INDEX] = mf_index_start,
+    [MF_PREPARE] = mf_prepare_start,
+};
+
+static void dispatch(uv_idle_t *dispatcher);
+
+/* Waits for the loop's turn to end, so that many changes share one commit. */
+static void dispatch_soon(mf_copy *copy) {
+  uv_idle_start(&copy->dispatcher, dispatch);
+}
+
+int64_t mf_work_rank(const mf_work *work) {
+  return work->collection->position * (INT64_C(1) << 24) + work->chunk.number;
+}
+
+mf_level mf_log_level_of(const mf_collection *collection) {
+  return mf_equal(collection->driver_reason, mf_reason_tiny) ? MF_DEBUG : MF_INFO;
+}
+
+static void enqueue(mf_work *work, mf_step_kind step) {
+  work->step = step;
+  mf_pool_add(&work->copy->pools[step], mf_work_rank(work), work);
+  dispatch_soon(work->copy);
+}
+
+static mf_work *new_work(mf_copy *copy, mf_collection *collection) {
+  mf_work *work = bson_malloc0(sizeof *work);
+  work->copy = copy;
+  work->collection = collection;
+  return work;
+}
+
+static void leave_spool(mf_work *work) {
+  mf_spool_release(work->copy->setup.spool, work->spooled);
+  work->spooled = NULL;
+}
+
+static void free_work(mf_work *work) {
+  leave_spool(work);
+  bson_destroy(work->chunk.bounds);
+  bson_free(work);
+}
+
+static void leave_pool(mf_work *work) {
+  mf_pool_release(&work->copy->pools[work->step]);
+  dispatch_soon(work->copy);
+}
+
+void mf_work_finish(mf_work *work) {
+  leave_pool(work);
+  free_work(work);
+}
+
+void mf_work_pass_on(mf_work *work, mf_step_kind next) {
+  leave_pool(work);
+  if (next != MF_RESTORE)
+    leave_spool(work);
+  enqueue(work, next);
+}
+
+static void count_as_copied(mf_copy *copy) {
+  if (--copy->uncopied > 0)
+    return;
+  copy->setup.job->state = MF_JOB_INDEXING;
+  mf_store_put_job(copy->setup.store, copy->setup.job);
+}
+
+void mf_copy_advance(mf_copy *copy, mf_collection *collection, mf_stage stage) {
+  if (stage == MF_STAGE_COPYING && collection->totals.chunks_done == collection->totals.chunks)
+    stage = MF_STAGE_INDEXING;
+  if (stage == MF_STAGE_INDEXING) {
+    count_as_copied(copy);
+    if (mf_indexes_go_last(copy, collection))
+      enqueue(new_work(copy, collection), MF_INDEX);
+    else
+      stage = MF_STAGE_DONE;
+  }
+  collection->stage = stage;
+  mf_store_put_collection(copy->setup.store, collection);
+  if (stage == MF_STAGE_DONE)
+    mf_log(mf_log_level_of(collection), "%s: copied %s", mf_namespace_of(&collection->source).text,
+           mf_noun_label(collection->totals.done.documents, "document").text);
+}
+
+void mf_work_save_chunk(mf_work *work, const mf_chunk *before) {
+  mf_totals_add(&work->collection->totals, before, -1);
+  mf_totals_add(&work->collection->totals, &work->chunk, 1);
+  mf_store_put_chunk(work->copy->setup.store, work->collection, &work->chunk);
+}
+
+void mf_work_finish_chunk(mf_work *work, const mf_tally *tally) {
+  mf_collection *collection = work->collection;
+  mf_chunk before = work->chunk;
+  work->chunk.state = MF_CHUNK_DONE;
+  work->chunk.tally = *tally;
+  mf_work_save_chunk(work, &before);
+  mf_log(MF_DEBUG, "%s: chunk %" PRId64 " is done, with %s through the %s",
+         mf_namespace_of(&collection->source).text, before.number + 1,
+         mf_noun_label(tally->documents, "document").text,
+         before.route == MF_ROUTE_TOOLS ? "tools" : "driver");
+  if (collection->totals.chunks_done == collection->totals.chunks)
+    mf_copy_advance(work->copy, collection, MF_STAGE_INDEXING);
+  mf_work_finish(work);
+}
+
+void mf_copy_add_chunk(mf_copy *copy, mf_collection *collection, mf_chunk *chunk) {
+  mf_work *work = new_work(copy, collection);
+  work->chunk = *chunk;
+  chunk->bounds = NULL;
+  /* Only the driver can finish a chunk of which some may be written. */
+  bool fresh = chunk->route == MF_ROUTE_TOOLS && chunk->state == MF_CHUNK_UNTOUCHED;
+  enqueue(work, fresh ? MF_DUMP : MF_DRIVE);
+}
+
+void mf_copy_kill_children(mf_copy *copy) {
+  for (mf_work *work = copy->with_tools; work; work = work->next)
+    mf_transfer_kill(work->transfer);
+}
+
+static void stop_job(mf_copy *copy, const mf_error *err) {
+  if (copy->failed)
+    return;
+  copy->failure = *err;
+  copy->failed = true;
+  mf_copy_kill_children(copy);
+  dispatch_soon(copy);
+}
+
+static void stop_collection(mf_copy *copy, mf_collection *collection, const mf_error *err) {
+  if (collection->error)
+    return;
+  mf_log_error(err);
+  collection->error = mf_printable(err->message);
+  mf_store_put_collection(copy->setup.store, collection);
+}
+
+static void wake_delayed(uv_timer_t *timer) {
+  mf_copy *copy = timer->data;
+  uint64_t now = uv_now(timer->loop), soonest = UINT64_MAX;
+  for (mf_work **link = &copy->delayed; *link;) {
+    mf_work *work = *link;
+    if (work->not_before <= now) {
+      *link = work->next;
+      enqueue(work, work->step);
+    } else {
+      soonest = BSON_MIN(soonest, work->not_before);
+      link = &work->next;
+    }
+  }
+  if (copy->delayed)
+    uv_timer_start(timer, wake_delayed, soonest - now, 0);
+}
+
+static void delay(mf_work *work, mf_step_kind step, int64_t milliseconds) {
+  mf_copy *copy = work->copy;
+  leave_pool(work);
+  leave_spool(work);
+  work->step = step;
+  work->not_before = uv_now(copy->setup.loop) + (uint64_t)milliseconds;
+  work->next = copy->delayed;
+  copy->delayed = work;
+  wake_delayed(&copy->retry_timer);
+}
+
+void mf_work_fail(mf_work *work, mf_step_kind retry, const mf_error *cause) {
+  mf_copy *copy = work->copy;
+  mf_error err = *cause;
+  if (work->chunk.bounds)
+    mf_context(&err, "%s, chunk %" PRId64, mf_namespace_of(&work->collection->source).text,
+               work->chunk.number + 1);
+  if (copy->failed || work->collection->error) {
+    mf_log(MF_DEBUG, "%s", err.message);
+  } else if (!err.retryable) {
+    stop_collection(copy, work->collection, &err);
+  } else if (++work->failures > mf_option_number(copy->setup.options, MF_OPT_RETRIES)) {
+    /* A fault that does not pass is seldom one collection's alone. */
+    mf_context(&err, "gave up after %s", mf_noun_label(work->failures, "attempt").text);
+    stop_job(copy, &err);
+  } else {
+    delay(work, retry, mf_retry_delay(&err, work->failures));
+    return;
+  }
+  mf_work_finish(work);
+}
+
+static void mark_touched(mf_work *work) {
+  mf_chunk before = work->chunk;
+  work->chunk.repeated = before.state == MF_CHUNK_TOUCHED;
+  work->chunk.state = MF_CHUNK_TOUCHED;
+  work->chunk.route = work->step == MF_DRIVE ? MF_ROUTE_DRIVER : MF_ROUTE_TOOLS;
+  mf_work_save_chunk(work, &before);
+}
+
+/* Takes what may start in one pool onto the end of a list, and returns the list's new end. */
+static mf_work **admit(mf_copy *copy, mf_step_kind step, mf_work **end) {
+  mf_pool *pool = &copy->pools[step];
+  /* A chunk that is being dumped counts as running, so a pause sees it restored. */
+  if (copy->failed || (copy->pausing && step != MF_RESTORE))
+    return end;
+  for (mf_work *work = mf_pool_peek(pool); work; work = mf_pool_peek(pool)) {
+    if (work->collection->error) {
+      mf_work_finish(mf_pool_take(pool));
+      continue;
+    }
+    if (step == MF_DUMP && !mf_dump_admit(work))
+      break;
+    mf_pool_take(pool);
+    if (step == MF_RESTORE || step == MF_DRIVE)
+      mark_touched(work);
+    work->next = NULL;
+    *end = work;
+    end = &work->next;
+  }
+  return end;
+}
+
+static bool has_nothing_to_wait_for(const mf_copy *copy) {
+  bool stopping = copy->failed || copy->pausing;
+  for (int step = 0; step < MF_STEP_COUNT; step++) {
+    bool will_start = !stopping || (step == MF_RESTORE && !copy->failed);
+    if (copy->pools[step].running > 0 || (will_start && copy->pools[step].waiting > 0))
+      return false;
+  }
+  return stopping || !copy->delayed;
+}
+
+static void dispatch(uv_idle_t *dispatcher) {
+  mf_copy *copy = dispatcher->data;
+  uv_idle_stop(dispatcher);
+  mf_work *starting = NULL, **end = &starting;
+  for (int step = 0; step < MF_STEP_COUNT; step++)
+    end = admit(copy, step, end);
+  mf_error err;
+  if (!mf_store_commit(copy->setup.store, &err))
+    stop_job(copy, &err);
+  while (starting) {
+    mf_work *work = starting;
+    starting = work->next;
+    if (copy->failed)
+      mf_work_finish(work);
+    else
+      starters[work->step](work);
+  }
+  copy->idle = has_nothing_to_wait_for(copy);
+  if (copy->idle)
+    uv_stop(dispatcher->loop);
+}
+
+static void take_up(mf_copy *copy, mf_collection *collection) {
+  mf_replace(&collection->error, NULL);
+  if (collection->stage == MF_STAGE_WAITING) {
+    enqueue(new_work(copy, collection), MF_PREPARE);
+    mf_store_put_collection(copy->setup.store, collection);
+    return;
+  }
+  mf_chunk *chunks = NULL;
+  size_t count = 0;
+  mf_error err;
+  if (!mf_store_load_chunks(copy->setup.store, collection, &chunks, &count, &err))
+    stop_job(copy, &err);
+  for (size_t i = 0; i < count; i++)
+    mf_copy_add_chunk(copy, collection, &chunks[i]);
+  mf_chunks_free(chunks, count);
+  mf_copy_advance(copy, collection, MF_STAGE_COPYING);
+}
+
+bool mf_copy_needs_tools(const mf_job *job) {
+  for (size_t i = 0; i < job->count; i++)
+    if (job->collections[i].stage < MF_STAGE_INDEXING && !job->collections[i].driver_reason)
+      return true;
+  return false;
+}
+
+void mf_copy_resize(mf_copy *copy, mf_worker_kind kind, int64_t count) {
+  if (kind == MF_INSERTION_WORKERS)
+    copy->insertion_workers = count;
+  else
+    copy->pools[kind == MF_DUMP_WORKERS      ? MF_DUMP
+                : kind == MF_RESTORE_WORKERS ? MF_RESTORE
+                                             : MF_DRIVE]
+        .limit = count;
+  dispatch_soon(copy);
+}
+
+void mf_copy_pause(mf_copy *copy) {
+  copy->pausing = true;
+  dispatch_soon(copy);
+}
+
+static void size_pool(mf_copy *copy, mf_worker_kind kind, mf_option_id option, int64_t fallback) {
+  int64_t given = mf_option_number(copy->setup.options, option);
+  mf_copy_resize(copy, kind, given > 0 ? given : fallback);
+}
+
+mf_copy *mf_copy_new(const mf_copy_setup *setup) {
+  mf_copy *copy = bson_malloc0(sizeof *copy);
+  copy->setup = *setup;
+  uv_idle_init(setup->loop, &copy->dispatcher);
+  uv_timer_init(setup->loop, &copy->retry_timer);
+  copy->dispatcher.data = copy->retry_timer.data = copy;
+  copy->pools[MF_PREPARE].limit = PREPARE_WORKERS;
+  copy->pools[MF_INDEX].limit = INDEX_WORKERS;
+  int64_t cores = uv_available_parallelism();
+  size_pool(copy, MF_DUMP_WORKERS, MF_OPT_DUMP_WORKERS, mf_clamp(cores / 2, 2, 8));
+  size_pool(copy, MF_RESTORE_WORKERS, MF_OPT_RESTORE_WORKERS, mf_clamp(cores / 2, 2, 8));
+  size_pool(copy, MF_INSERTION_WORKERS, MF_OPT_INSERTION_WORKERS, 2);
+  size_pool(copy, MF_DRIVER_WORKERS, MF_OPT_DRIVER_WORKERS, 1);
+  return copy;
+}
+
+static void free_unstarted(mf_copy *copy) {
+  for (int step = 0; step < MF_STEP_COUNT; step++) {
+    while (copy->pools[step].waiting > 0)
+      free_work(mf_pool_take(&copy->pools[step]));
+    mf_pool_clear(&copy->pools[step]);
+  }
+  while (copy->delayed) {
+    mf_work *work = copy->delayed;
+    copy->delayed = work->next;
+    free_work(work);
+  }
+}
+
+static void free_copy(uv_handle_t *dispatcher) {
+  bson_free(dispatcher->data);
+}
+
+static void close_dispatcher(uv_handle_t *retry_timer) {
+  mf_copy *copy = retry_timer->data;
+  uv_close((uv_handle_t *)&copy->dispatcher, free_copy);
+}
+
+bool mf_copy_run(mf_copy *copy, mf_error *err) {
+  mf_job *job = copy->setup.job;
+  for (size_t i = 0; i < job->count; i++)
+    copy->uncopied += job->collections[i].stage != MF_STAGE_DONE;
+  for (size_t i = 0; i < job->count; i++)
+    if (job->collections[i].stage != MF_STAGE_DONE)
+      take_up(copy, &job->collections[i]);
+  while (!copy->idle)
+    uv_run(copy->setup.loop, UV_RUN_DEFAULT);
+  free_unstarted(copy);
+  *err = copy->failure;
+  bool ok = !copy->failed;
+  uv_idle_stop(&copy->dispatcher);
+  uv_close((uv_handle_t *)&copy->retry_timer, close_dispatcher);
+  return ok;
+}

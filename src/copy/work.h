@@ -1,0 +1,75 @@
+/* What the scheduler shares with the steps that it runs. */
+#ifndef MONGOFERRY_COPY_WORK_H
+#define MONGOFERRY_COPY_WORK_H
+
+#include <stdatomic.h>
+
+#include "pool.h"
+#include "spool.h"
+
+/* Each step has a pool. Those that free resources come first. */
+typedef enum { MF_RESTORE, MF_DUMP, MF_DRIVE, MF_INDEX, MF_PREPARE, MF_STEP_COUNT } mf_step_kind;
+
+/* A collection on its way through a step of its own, or one of its chunks. */
+typedef struct mf_work mf_work;
+struct mf_work {
+  mf_copy *copy;
+  mf_collection *collection;
+  mf_chunk chunk; /* its bounds are NULL for a collection's step */
+  mf_step_kind step;
+  int64_t failures;
+  uint64_t not_before; /* loop time */
+  mf_spooled *spooled;
+  mf_tally dumped;
+  mf_transfer *transfer; /* while a tool runs */
+  mf_work *next;         /* among the starting, the delayed or those with a tool */
+};
+
+struct mf_copy {
+  mf_copy_setup setup;
+  mf_pool pools[MF_STEP_COUNT];
+  int64_t insertion_workers;
+  mf_work *delayed, *with_tools;
+  size_t uncopied; /* collections that still have documents to write */
+  uv_idle_t dispatcher;
+  uv_timer_t retry_timer;
+  bool pausing, idle;
+  atomic_bool failed;
+  mf_error failure;
+};
+
+/* A running step ends with exactly one of these. */
+void mf_work_finish(mf_work *work);
+void mf_work_pass_on(mf_work *work, mf_step_kind next);
+/* After a passing fault the work goes to `retry`, with a delay. */
+void mf_work_fail(mf_work *work, mf_step_kind retry, const mf_error *err);
+
+void mf_work_finish_chunk(mf_work *work, const mf_tally *tally);
+/* Saves a change to the work's chunk, of which `before` is the earlier form. */
+void mf_work_save_chunk(mf_work *work, const mf_chunk *before);
+/* Takes over the chunk's bounds. */
+void mf_copy_add_chunk(mf_copy *copy, mf_collection *collection, mf_chunk *chunk);
+/* Saves the collection at a new stage, and queues what follows. */
+void mf_copy_advance(mf_copy *copy, mf_collection *collection, mf_stage stage);
+int64_t mf_work_rank(const mf_work *work);
+/* Thousands of tiny collections would drown the terminal, so theirs go to the job's log only. */
+mf_level mf_log_level_of(const mf_collection *collection);
+
+/* collection_steps.c */
+void mf_prepare_start(mf_work *work);
+void mf_index_start(mf_work *work);
+/* Whether indexes are still to be built once the documents are there. */
+bool mf_indexes_go_last(const mf_copy *copy, const mf_collection *collection);
+
+/* tools_engine.c */
+/* Whether the dump can start now. If so it has its share of the spool, or has none and will pass
+ * the chunk to the driver. */
+bool mf_dump_admit(mf_work *work);
+void mf_dump_step_start(mf_work *work);
+void mf_restore_step_start(mf_work *work);
+
+/* driver_engine.c */
+void mf_drive_start(mf_work *work);
+bool mf_has_validator(const mf_collection *collection);
+
+#endif

@@ -1,0 +1,160 @@
+/* How far a job is, in numbers, words and JSON. */
+#include "internal.h"
+
+/* Writing a document costs the target about as much as this many more bytes would. */
+enum { DOCUMENT_EFFORT = 1000 };
+
+static double effort_of(const mf_collection *collection) {
+  return (double)(collection->estimated_bytes +
+                  (collection->estimated_documents + 1) * DOCUMENT_EFFORT);
+}
+
+mf_progress mf_collection_progress(const mf_collection *collection) {
+  const mf_totals *totals = &collection->totals;
+  bool copied = collection->stage >= MF_STAGE_INDEXING;
+  int64_t documents = totals->done.documents;
+  return (mf_progress){
+      .fraction = copied ? 1 : (double)totals->weight_done / (double)mf_max(totals->weight, 1),
+      .documents = documents,
+      .documents_total = copied ? documents : mf_max(collection->estimated_documents, documents),
+      .bytes = totals->done.bytes,
+      .chunks = totals->chunks,
+      .chunks_done = totals->chunks_done,
+      .existing = mf_collection_is_merged(collection) ? totals->done.existing : 0,
+      .collections_done = collection->stage == MF_STAGE_DONE,
+      .bytes_per_second = -1,
+      .ms_left = -1,
+  };
+}
+
+mf_progress mf_job_progress(const mf_job *job) {
+  mf_progress sum = {.bytes_per_second = -1, .ms_left = -1};
+  double effort = 0, effort_done = 0;
+  for (size_t i = 0; i < job->count; i++) {
+    mf_progress part = mf_collection_progress(&job->collections[i]);
+    sum.documents += part.documents;
+    sum.documents_total += part.documents_total;
+    sum.bytes += part.bytes;
+    sum.chunks += part.chunks;
+    sum.chunks_done += part.chunks_done;
+    sum.existing += part.existing;
+    sum.collections_done += part.collections_done;
+    effort += effort_of(&job->collections[i]);
+    effort_done += effort_of(&job->collections[i]) * part.fraction;
+  }
+  sum.fraction = effort > 0 ? effort_done / effort : 0;
+  return sum;
+}
+
+void mf_meter_read(mf_meter *meter, int64_t now_ms, mf_progress *progress) {
+  size_t newest = (meter->taken + MF_RATE_SAMPLES - 1) % MF_RATE_SAMPLES;
+  if (meter->taken == 0 || now_ms - meter->samples[newest].ms >= 1000) {
+    size_t next = meter->taken++ % MF_RATE_SAMPLES;
+    meter->samples[next].ms = now_ms;
+    meter->samples[next].bytes = progress->bytes;
+    meter->samples[next].fraction = progress->fraction;
+  }
+  size_t oldest = meter->taken > MF_RATE_SAMPLES ? meter->taken % MF_RATE_SAMPLES : 0;
+  int64_t span = now_ms - meter->samples[oldest].ms;
+  double gained = progress->fraction - meter->samples[oldest].fraction;
+  if (span <= 0 || gained <= 0 || progress->fraction >= 1)
+    return;
+  progress->bytes_per_second = (progress->bytes - meter->samples[oldest].bytes) * 1000 / span;
+  double left = (1 - progress->fraction) / gained * (double)span;
+  progress->ms_left = left < 1e12 ? (int64_t)left : -1;
+}
+
+char *mf_progress_text(const mf_progress *progress) {
+  mf_text text = {0};
+  mf_text_add(&text, "%d%%, %s of %s", (int)(progress->fraction * 100),
+              mf_count_label(progress->documents).text,
+              mf_noun_label(progress->documents_total, "document").text);
+  if (progress->bytes_per_second >= 0)
+    mf_text_add(&text, ", %s/s", mf_size_label(progress->bytes_per_second).text);
+  if (progress->ms_left >= 0)
+    mf_text_add(&text, ", %s left", mf_duration_label(progress->ms_left).text);
+  return text.data;
+}
+
+const char *mf_job_state_name(const mf_job *job) {
+  static const char *const names[] = {"planning", "copying", "indexing",
+                                      "paused",   "failed",  "done"};
+  return names[job->state];
+}
+
+const char *mf_collection_state_name(const mf_collection *collection) {
+  static const char *const names[] = {"waiting", "copying", "indexing", "done"};
+  return collection->error        ? "failed"
+         : collection->difference ? "different"
+                                  : names[collection->stage];
+}
+
+static json_t *text_or_null(const char *text) {
+  json_t *value = text ? json_string(text) : json_null();
+  if (value)
+    return value;
+  char *valid = mf_printable(text);
+  value = json_string(valid);
+  bson_free(valid);
+  return value;
+}
+
+static void put_number(json_t *object, const char *key, int64_t number) {
+  json_object_set_new(object, key, json_integer(number));
+}
+
+static void put_text(json_t *object, const char *key, const char *text) {
+  json_object_set_new(object, key, text_or_null(text));
+}
+
+static void put_progress(json_t *object, const mf_progress *progress) {
+  put_number(object, "percent", (int64_t)(progress->fraction * 100));
+  put_number(object, "documents_total", progress->documents_total);
+  put_number(object, "documents_copied", progress->documents);
+  put_number(object, "documents_existing", progress->existing);
+  put_number(object, "bytes_copied", progress->bytes);
+  put_number(object, "chunks_total", progress->chunks);
+  put_number(object, "chunks_done", progress->chunks_done);
+}
+
+static json_t *collection_json(const mf_collection *collection) {
+  static const char *const kinds[] = {"collection", "view", "timeseries"};
+  mf_progress progress = mf_collection_progress(collection);
+  json_t *object = json_object();
+  put_text(object, "namespace", mf_namespace_of(&collection->source).text);
+  put_text(object, "target", mf_namespace_of(&collection->target).text);
+  put_text(object, "type", kinds[collection->kind]);
+  put_text(object, "state", mf_collection_state_name(collection));
+  put_progress(object, &progress);
+  put_number(object, "chunks_by_tools", collection->totals.chunks_by_tools);
+  put_number(object, "chunks_repeated", collection->totals.chunks_repeated);
+  put_text(object, "driver_reason", collection->driver_reason);
+  put_text(object, "error", collection->error);
+  put_text(object, "difference", collection->difference);
+  return object;
+}
+
+json_t *mf_job_json(const mf_job *job, bool with_collections) {
+  mf_progress progress = mf_job_progress(job);
+  bool ended = job->state >= MF_JOB_PAUSED && (job->finished || job->exit_code != MF_EXIT_DONE);
+  json_t *object = json_object();
+  put_text(object, "job", job->name);
+  put_text(object, "state", mf_job_state_name(job));
+  put_text(object, "reason", job->reason);
+  json_object_set_new(object, "finished", json_boolean(job->finished));
+  json_object_set_new(object, "exit_code", ended ? json_integer(job->exit_code) : json_null());
+  json_object_set_new(object, "lag_seconds", json_null());
+  put_text(object, "source", job->source.uri);
+  put_text(object, "target", job->target.uri);
+  put_text(object, "started_at", mf_time_label(job->started_at).text);
+  put_text(object, "finished_at", job->finished ? mf_time_label(job->finished_at).text : NULL);
+  json_object_set_new(object, "seconds", json_real((double)job->running_ms / 1000));
+  put_progress(object, &progress);
+  if (with_collections) {
+    json_t *collections = json_array();
+    for (size_t i = 0; i < job->count; i++)
+      json_array_append_new(collections, collection_json(&job->collections[i]));
+    json_object_set_new(object, "collections", collections);
+  }
+  return object;
+}

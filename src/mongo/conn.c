@@ -1,0 +1,99 @@
+#include "conn.h"
+
+static void log_from_driver(mongoc_log_level_t level, const char *domain, const char *message,
+                            void *unused) {
+  (void)domain;
+  (void)unused;
+  /* Other warnings repeat an error that is reported anyway, and may quote a URI. */
+  if (level <= MONGOC_LOG_LEVEL_WARNING && mf_starts_with(message, "Unsupported URI option"))
+    mf_log(MF_WARNING, "%s, which is ignored", message);
+}
+
+void mf_mongo_start(void) {
+  mongoc_log_set_handler(log_from_driver, NULL);
+  mongoc_init();
+}
+
+void mf_mongo_stop(void) {
+  mongoc_cleanup();
+}
+
+/* A client of its own, rather than a pooled one: it copies each reply once less, reports an
+ * unreachable server at once, and has no monitor threads to wait for at the end. */
+bool mf_conn_open(mf_conn *conn, mf_error *err) {
+  if (conn->client)
+    return true;
+  bson_error_t cause;
+  conn->client = mongoc_client_new_from_uri_with_error(conn->uri->driver, &cause);
+  if (!conn->client)
+    return mf_fail_driver(conn, &cause, NULL, err);
+  mongoc_client_set_error_api(conn->client, MONGOC_ERROR_API_VERSION_2);
+  return true;
+}
+
+void mf_conn_close(mf_conn *conn) {
+  /* Without the reset, the client would wait to say goodbye to a server that is gone. */
+  if (conn->client && conn->faulty)
+    mongoc_client_reset(conn->client);
+  mongoc_client_destroy(conn->client);
+  conn->client = NULL;
+  conn->faulty = false;
+}
+
+bool mf_command_routed(mf_conn *conn, const char *db, bson_t *command, const bson_t *routing,
+                       bson_t *reply, mf_error *err) {
+  bson_t unwanted;
+  bson_t *answer = reply ? reply : &unwanted;
+  bson_error_t cause;
+  bool ok = mf_conn_open(conn, err);
+  if (ok)
+    ok =
+        mongoc_client_command_with_opts(conn->client, db, command, NULL, routing, answer, &cause) ||
+        mf_fail_driver(conn, &cause, answer, err);
+  else
+    bson_init(answer);
+  if (!reply)
+    bson_destroy(answer);
+  bson_destroy(command);
+  return ok;
+}
+
+bool mf_command(mf_conn *conn, const char *db, bson_t *command, bson_t *reply, mf_error *err) {
+  return mf_command_routed(conn, db, command, NULL, reply, err);
+}
+
+bool mf_write_command(mf_conn *conn, const char *db, bson_t *command, bson_t *reply,
+                      mf_error *err) {
+  bson_t unwanted, concern_error;
+  bson_t *answer = reply ? reply : &unwanted;
+  BCON_APPEND(command, "writeConcern", "{", "w", "majority", "wtimeout",
+              BCON_INT32(MF_MAJORITY_WAIT_MS), "}");
+  bool ok = mf_command(conn, db, command, answer, err);
+  if (ok && mf_get_document(answer, "writeConcernError", &concern_error)) {
+    mf_fail_write(conn, &concern_error, err);
+    conn->faulty = true;
+    ok = mf_context(err, "a majority did not confirm the write");
+    mf_hint(err, "check that most members of the %s are up and not far behind", conn->uri->side);
+  }
+  if (!reply)
+    bson_destroy(answer);
+  return ok;
+}
+
+bool mf_count(mf_conn *conn, const char *db, const char *collection, const bson_t *query,
+              int64_t limit_ms, int64_t *count, mf_error *err) {
+  bson_t *command = BCON_NEW("count", BCON_UTF8(collection));
+  /* Given no condition, the server would answer from its statistics. */
+  if (query && bson_empty(query))
+    BCON_APPEND(command, "query", "{", "_id", "{", "$exists", BCON_BOOL(true), "}", "}", "hint",
+                "{", "$natural", BCON_INT32(1), "}");
+  else if (query)
+    BSON_APPEND_DOCUMENT(command, "query", query);
+  if (limit_ms > 0)
+    BSON_APPEND_INT64(command, "maxTimeMS", limit_ms);
+  bson_t reply;
+  bool ok = mf_command(conn, db, command, &reply, err);
+  *count = mf_get_number(&reply, "n");
+  bson_destroy(&reply);
+  return ok;
+}

@@ -1,0 +1,177 @@
+#include "mongoferry/mongo.h"
+
+#include <stdatomic.h>
+
+typedef struct hand hand;
+struct hand {
+  mf_crew *crew;
+  uv_thread_t thread;
+  uv_sem_t wake;
+  mf_task *task; /* NULL on waking means "go home" */
+  hand *next_idle, *next;
+};
+
+struct mf_crew {
+  uv_async_t bell;
+  const mf_uri *source, *target;
+  uv_mutex_t mutex; /* guards `idle` and `finished` */
+  hand *idle;       /* a stack, so that the hands with open connections are used first */
+  mf_task *finished;
+  hand *all;
+  int64_t retries;
+};
+
+static void close_if_faulty(mf_conn *conn) {
+  /* A new client has no cool-down to sit out, and finds the primary afresh. */
+  if (conn->faulty)
+    mf_conn_close(conn);
+}
+
+static void run_hand(void *argument) {
+  hand *self = argument;
+  mf_crew *crew = self->crew;
+  mf_links links = {.source.uri = crew->source, .target.uri = crew->target};
+  for (uv_sem_wait(&self->wake); self->task; uv_sem_wait(&self->wake)) {
+    mf_task *task = self->task;
+    task->ok = task->work(task, &links);
+    close_if_faulty(&links.source);
+    close_if_faulty(&links.target);
+    uv_mutex_lock(&crew->mutex);
+    self->task = NULL;
+    self->next_idle = crew->idle;
+    crew->idle = self;
+    task->next = crew->finished;
+    crew->finished = task;
+    uv_mutex_unlock(&crew->mutex);
+    uv_async_send(&crew->bell);
+  }
+  mf_conn_close(&links.source);
+  mf_conn_close(&links.target);
+}
+
+static void deliver_finished(uv_async_t *bell) {
+  mf_crew *crew = bell->data;
+  uv_mutex_lock(&crew->mutex);
+  mf_task *task = crew->finished;
+  crew->finished = NULL;
+  uv_mutex_unlock(&crew->mutex);
+  while (task) {
+    mf_task *next = task->next;
+    task->done(task);
+    task = next;
+  }
+}
+
+mf_crew *mf_crew_new(uv_loop_t *loop, const mf_uri *source, const mf_uri *target) {
+  mf_crew *crew = bson_malloc0(sizeof *crew);
+  crew->source = source;
+  crew->target = target;
+  BSON_ASSERT(uv_mutex_init(&crew->mutex) == 0);
+  BSON_ASSERT(uv_async_init(loop, &crew->bell, deliver_finished) == 0);
+  crew->bell.data = crew;
+  return crew;
+}
+
+void mf_crew_set_retries(mf_crew *crew, int64_t retries) {
+  crew->retries = retries;
+}
+
+static hand *hire(mf_crew *crew) {
+  hand *hired = bson_malloc0(sizeof *hired);
+  hired->crew = crew;
+  hired->next = crew->all;
+  crew->all = hired;
+  BSON_ASSERT(uv_sem_init(&hired->wake, 0) == 0);
+  BSON_ASSERT(uv_thread_create(&hired->thread, run_hand, hired) == 0);
+  return hired;
+}
+
+void mf_crew_start(mf_crew *crew, mf_task *task) {
+  uv_mutex_lock(&crew->mutex);
+  hand *chosen = crew->idle;
+  if (chosen)
+    crew->idle = chosen->next_idle;
+  uv_mutex_unlock(&crew->mutex);
+  if (!chosen)
+    chosen = hire(crew);
+  chosen->task = task;
+  uv_sem_post(&chosen->wake);
+}
+
+static void free_crew(uv_handle_t *bell) {
+  mf_crew *crew = bell->data;
+  uv_mutex_destroy(&crew->mutex);
+  bson_free(crew);
+}
+
+void mf_crew_free(mf_crew *crew) {
+  if (!crew)
+    return;
+  for (hand *each = crew->all; each; each = each->next)
+    uv_sem_post(&each->wake);
+  while (crew->all) {
+    hand *leaving = crew->all;
+    crew->all = leaving->next;
+    uv_thread_join(&leaving->thread);
+    uv_sem_destroy(&leaving->wake);
+    bson_free(leaving);
+  }
+  uv_close((uv_handle_t *)&crew->bell, free_crew);
+}
+
+enum { STEPS_AT_ONCE = 8 };
+
+typedef struct {
+  mf_step *step;
+  void *context;
+  size_t count;
+  int64_t retries;
+  atomic_size_t next;
+  size_t running;
+  bool ok;
+  mf_error *err;
+} series;
+
+static bool try_step(series *all, size_t index, mf_links *links, mf_error *err) {
+  for (int64_t failures = 1; !all->step(all->context, index, links, err); failures++) {
+    if (!err->retryable || failures > all->retries)
+      return false;
+    close_if_faulty(&links->source);
+    close_if_faulty(&links->target);
+    uv_sleep((unsigned)mf_retry_delay(err, failures));
+  }
+  return true;
+}
+
+static bool take_steps(mf_task *task, mf_links *links) {
+  series *all = task->data;
+  for (size_t index = all->next++; index < all->count; index = all->next++) {
+    if (!try_step(all, index, links, &task->err)) {
+      all->next = all->count;
+      return false;
+    }
+  }
+  return true;
+}
+
+static void steps_taken(mf_task *task) {
+  series *all = task->data;
+  if (!task->ok && all->ok) {
+    all->ok = false;
+    *all->err = task->err;
+  }
+  all->running--;
+}
+
+bool mf_crew_each(mf_crew *crew, size_t count, mf_step *step, void *context, mf_error *err) {
+  size_t at_once = BSON_MIN(count, STEPS_AT_ONCE);
+  series all = {step, context, count, crew->retries, .running = at_once, .ok = true, .err = err};
+  mf_task tasks[STEPS_AT_ONCE];
+  for (size_t i = 0; i < at_once; i++) {
+    tasks[i] = (mf_task){.work = take_steps, .done = steps_taken, .data = &all};
+    mf_crew_start(crew, &tasks[i]);
+  }
+  while (all.running > 0)
+    uv_run(crew->bell.loop, UV_RUN_ONCE);
+  return all.ok;
+}

@@ -1,0 +1,138 @@
+/* What a server is and can do, found by asking it. */
+#include "conn.h"
+
+enum { OLDEST_WIRE_VERSION = 8, NOTE_WAIT_MS = 5000 };
+
+static bool hello(mf_conn *conn, bson_t *reply, mf_error *err) {
+  return mf_command(conn, "admin", BCON_NEW("isMaster", BCON_INT32(1)), reply, err);
+}
+
+static char *sorted_members(const bson_t *reply) {
+  bson_t hosts;
+  mf_get_document(reply, "hosts", &hosts);
+  mf_strings names = {0};
+  for (bson_iter_t host = mf_items(&hosts); bson_iter_next(&host);)
+    if (BSON_ITER_HOLDS_UTF8(&host))
+      mf_strings_add(&names, bson_strdup(bson_iter_utf8(&host, NULL)));
+  mf_strings_sort(&names);
+  mf_text members = {0};
+  for (size_t i = 0; i < names.count; i++)
+    mf_text_join(&members, ",", "%s", names.items[i]);
+  mf_strings_clear(&names);
+  return members.data;
+}
+
+static bool read_role(mf_conn *conn, mf_server *server, mf_error *err) {
+  bson_t reply;
+  bool ok = hello(conn, &reply, err);
+  server->wire_version = mf_get_number(&reply, "maxWireVersion");
+  server->largest_batch = mf_max(mf_get_number(&reply, "maxWriteBatchSize"), 1000);
+  server->is_router = mf_equal(mf_get_text(&reply, "msg"), "isdbgrid");
+  server->is_writable = mf_get_bool(&reply, "ismaster");
+  server->set_name = bson_strdup(mf_get_text(&reply, "setName"));
+  server->members = sorted_members(&reply);
+  server->process = mf_get_hex(&reply, "topologyVersion.processId");
+  bson_destroy(&reply);
+  return ok;
+}
+
+static bool keeps_zero_timestamps(int64_t major, int64_t minor, int64_t patch) {
+  static const int64_t first_patch[] = {[5] = 29, [6] = 17, [7] = 13};
+  return major >= 8 || (major >= 5 && minor == 0 && patch >= first_patch[major]);
+}
+
+static bool read_version(mf_conn *conn, mf_server *server, mf_error *err) {
+  bson_t reply;
+  bool ok = mf_command(conn, "admin", BCON_NEW("buildInfo", BCON_INT32(1)), &reply, err);
+  const char *version = mf_get_text(&reply, "version");
+  server->version = bson_strdup(version ? version : "of unknown version");
+  server->keeps_zero_timestamps = keeps_zero_timestamps(mf_get_number(&reply, "versionArray.0"),
+                                                        mf_get_number(&reply, "versionArray.1"),
+                                                        mf_get_number(&reply, "versionArray.2"));
+  bson_destroy(&reply);
+  if (ok && server->wire_version < OLDEST_WIRE_VERSION)
+    return mf_fail(err, "the %s runs MongoDB %s, and 4.2 is the oldest that is supported",
+                   conn->uri->side, server->version);
+  return ok;
+}
+
+/* Every deployment has this collection from its first start, and all its members share it. */
+static bool read_identity(mf_conn *conn, mf_server *server, mf_error *err) {
+  bson_t reply;
+  bool ok = mf_command(
+      conn, "admin",
+      BCON_NEW("listCollections", BCON_INT32(1), "filter", "{", "name", "system.version", "}"),
+      &reply, err);
+  server->identity = mf_get_hex(&reply, "cursor.firstBatch.0.info.uuid");
+  bson_destroy(&reply);
+  return ok || !err->retryable;
+}
+
+bool mf_server_inspect(mf_conn *conn, mf_server *server, mf_error *err) {
+  mf_server_clear(server);
+  if (!read_role(conn, server, err) || !read_version(conn, server, err) ||
+      !read_identity(conn, server, err))
+    return false;
+  /* The client's copy of the URI also has what an SRV record added. */
+  const mongoc_uri_t *resolved = mongoc_client_get_uri(conn->client);
+  if (mongoc_uri_get_username(resolved) || mongoc_uri_get_auth_mechanism(resolved))
+    server->auth_source = bson_strdup(mongoc_uri_get_auth_source(resolved));
+  return true;
+}
+
+void mf_server_clear(mf_server *server) {
+  bson_free(server->version);
+  bson_free(server->set_name);
+  bson_free(server->members);
+  bson_free(server->process);
+  bson_free(server->identity);
+  bson_free(server->auth_source);
+  *server = (mf_server){0};
+}
+
+bool mf_servers_are_apart(const mf_server *a, const mf_server *b) {
+  if (a->is_router || b->is_router)
+    return false;
+  if (!mf_equal(a->set_name, b->set_name) || !mf_equal(a->members, b->members))
+    return true;
+  return a->is_writable && b->is_writable && !mf_equal(a->process, b->process);
+}
+
+bool mf_servers_are_one(const mf_server *a, const mf_server *b) {
+  return (a->process && mf_equal(a->process, b->process)) ||
+         (a->identity && mf_equal(a->identity, b->identity) && !mf_servers_are_apart(a, b));
+}
+
+/* 0 if the server or the user cannot write a note. */
+static uint64_t write_oplog_note(mf_conn *conn) {
+  bson_t reply;
+  mf_error refusal;
+  bool written = mf_command(conn, "admin",
+                            BCON_NEW("appendOplogNote", BCON_INT32(1), "data", "{", "msg",
+                                     "mongoferry", "}", "writeConcern", "{", "w", "majority",
+                                     "wtimeout", BCON_INT32(NOTE_WAIT_MS), "}"),
+                            &reply, &refusal);
+  uint64_t time = written ? mf_get_timestamp(&reply, "operationTime") : 0;
+  bson_destroy(&reply);
+  return time;
+}
+
+bool mf_server_mark_time(mf_conn *conn, bool settle, uint64_t *time, mf_error *err) {
+  *time = settle ? write_oplog_note(conn) : 0;
+  if (*time != 0)
+    return true;
+  bson_t reply;
+  bool ok = hello(conn, &reply, err);
+  *time = mf_get_timestamp(&reply, "operationTime");
+  bson_destroy(&reply);
+  return ok;
+}
+
+bool mf_server_clock(mf_conn *conn, int64_t *unix_ms, mf_error *err) {
+  bson_t reply;
+  bson_iter_t clock;
+  bool ok = hello(conn, &reply, err);
+  *unix_ms = mf_find(&reply, "localTime", &clock) ? bson_iter_date_time(&clock) : mf_now_ms();
+  bson_destroy(&reply);
+  return ok;
+}

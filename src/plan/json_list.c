@@ -1,0 +1,131 @@
+/* Collection lists as JSON, in the form that Azure's migration utility takes. */
+#include "internal.h"
+
+enum { DATABASE, COLLECTION, FILTER, ID_TYPE, TARGET_DATABASE, TARGET_COLLECTION, KEY_COUNT };
+static const char *const keys[KEY_COUNT] = {
+    "DatabaseName",   "CollectionName",     "Filter",
+    "DataTypeFor_Id", "TargetDatabaseName", "TargetCollectionName",
+};
+
+static const char *const id_types[] = {"ObjectId", "Int",     "Int64",  "Decimal128",
+                                       "Date",     "BinData", "String", "Object"};
+
+static json_t *parse(const char *text, size_t length, mf_error *err) {
+  json_error_t cause;
+  json_t *value = json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &cause);
+  if (!value) {
+    mf_fail(err, "not valid JSON at line %d, column %d: %s", cause.line, cause.column, cause.text);
+    mf_hint(err,
+            "use straight double quotes around names and text, no comments and no trailing "
+            "commas; write ObjectId(...) as {\"$oid\": ...} and ISODate(...) as {\"$date\": ...}");
+  }
+  return value;
+}
+
+/* The word's index in any letter case, or -1. */
+static int find_word(const char *word, const char *const *words, int count, const char *what,
+                     mf_error *err) {
+  mf_nearest nearest = {.wanted = word};
+  mf_text all = {0};
+  int found = -1;
+  for (int i = 0; i < count; i++) {
+    found = bson_strcasecmp(word, words[i]) == 0 ? i : found;
+    mf_nearest_offer(&nearest, words[i]);
+    mf_text_join(&all, ", ", "%s", words[i]);
+  }
+  if (found < 0) {
+    mf_fail(err, "unknown %s '%s'", what, word);
+    if (nearest.best)
+      mf_hint(err, "did you mean %s?", nearest.best);
+    else
+      mf_hint(err, "use one of %s", all.data);
+  }
+  bson_free(all.data);
+  return found;
+}
+
+static bool sort_keys(json_t *entry, json_t *values[KEY_COUNT], mf_error *err) {
+  if (!json_is_object(entry))
+    return mf_fail(err, "it is not an object with DatabaseName and CollectionName");
+  const char *name;
+  json_t *value;
+  json_object_foreach(entry, name, value) {
+    int key = find_word(name, keys, KEY_COUNT, "key", err);
+    if (key < 0)
+      return false;
+    if (values[key])
+      return mf_fail(err, "%s is given twice", keys[key]);
+    values[key] = value;
+  }
+  return true;
+}
+
+static bool is_blank(json_t *value) {
+  return !value || json_is_null(value) || (json_is_string(value) && json_string_length(value) == 0);
+}
+
+static bool read_text(json_t *const *values, int key, char **text, mf_error *err) {
+  if (is_blank(values[key]))
+    return (key != DATABASE && key != COLLECTION) || mf_fail(err, "%s is missing", keys[key]);
+  const char *value = json_string_value(values[key]);
+  if (!value || strlen(value) != json_string_length(values[key]))
+    return mf_fail(err, "%s must be text", keys[key]);
+  /* Only a collection's name can really begin or end with a space. */
+  bool exact = key == COLLECTION || key == TARGET_COLLECTION;
+  *text = exact ? bson_strdup(value) : mf_trimmed(value, strlen(value));
+  return **text || mf_fail(err, "%s is blank", keys[key]);
+}
+
+static bool read_filter(json_t *value, mf_rule *rule, mf_error *err) {
+  if (is_blank(value))
+    return true;
+  json_t *query = json_is_string(value)
+                      ? parse(json_string_value(value), json_string_length(value), err)
+                      : json_incref(value);
+  bool ok = query && (json_is_object(query) || mf_fail(err, "it must be a query, in braces"));
+  if (ok && json_object_size(query) > 0) {
+    rule->filter = mf_query_from_json(query, err);
+    ok = rule->filter != NULL;
+  }
+  json_decref(query);
+  return ok || mf_context(err, "Filter");
+}
+
+static bool settle_id_type(mf_rule *rule, mf_error *err) {
+  int type = find_word(rule->id_type, id_types, MF_LENGTH(id_types), keys[ID_TYPE], err);
+  if (type >= 0)
+    mf_replace(&rule->id_type, id_types[type]);
+  return type >= 0;
+}
+
+static bool read_entry(json_t *entry, mf_rule *rule, mf_error *err) {
+  json_t *values[KEY_COUNT] = {0};
+  return sort_keys(entry, values, err) && read_text(values, DATABASE, &rule->db, err) &&
+         read_text(values, COLLECTION, &rule->name, err) &&
+         read_text(values, TARGET_DATABASE, &rule->target_db, err) &&
+         read_text(values, TARGET_COLLECTION, &rule->target_name, err) &&
+         read_text(values, ID_TYPE, &rule->id_type, err) &&
+         read_filter(values[FILTER], rule, err) && mf_check_database_name(rule->db, err) &&
+         (!rule->id_type || settle_id_type(rule, err)) &&
+         (!rule->excludes || !(rule->filter || rule->target_db || rule->target_name) ||
+          mf_fail(err, "an exclusion takes only DatabaseName and CollectionName"));
+}
+
+bool mf_read_json_list(mf_selection *selection, const char *text, const char *origin, bool excludes,
+                       mf_error *err) {
+  json_t *list = parse(text, strlen(text), err);
+  if (!list)
+    return mf_context(err, "%s", origin);
+  /* PowerShell writes a list of one as the bare object. */
+  if (json_is_object(list))
+    list = json_pack("[o]", list);
+  bool ok = true;
+  for (size_t i = 0; ok && i < json_array_size(list); i++) {
+    mf_rule *rule = MF_PUSH(selection->rules, selection->count);
+    rule->excludes = excludes;
+    rule->place = bson_strdup_printf("%s, entry %zu", origin, i + 1);
+    ok = read_entry(json_array_get(list, i), rule, err) || mf_context(err, "%s", rule->place);
+  }
+  json_decref(list);
+  return ok;
+}

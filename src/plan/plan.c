@@ -1,0 +1,242 @@
+/* From a selection to a job's collections: their sizes, their order and their targets. */
+#include "internal.h"
+
+#include "mongoferry/tools.h"
+
+enum { FILTER_TRIAL_MS = 5000, ASSUMED_DOCUMENT_BYTES = 1024 };
+
+typedef struct {
+  mf_job *job;
+  const mf_options *options;
+  const mf_ends *ends;
+  mf_catalog targets;
+  mf_strings target_databases;
+} planning;
+
+static bool estimate_size(mf_conn *source, mf_collection *collection, mf_error *err) {
+  mf_namespace name = mf_data_name(collection, &collection->source);
+  bson_t reply;
+  bool ok = mf_command(source, collection->source.db, BCON_NEW("collStats", BCON_UTF8(name.text)),
+                       &reply, err);
+  collection->estimated_documents = mf_max(mf_get_number(&reply, "count"), 0);
+  collection->estimated_bytes = mf_max(mf_get_number(&reply, "size"), 0);
+  if (mf_get_bool(&reply, "sharded"))
+    mf_log(MF_WARNING,
+           "%s is sharded, and its shard key is not carried; to shard the target, "
+           "prepare an empty sharded collection there",
+           mf_namespace_of(&collection->source).text);
+  bson_destroy(&reply);
+  if (!ok && err->retryable)
+    return false;
+  if (ok && collection->estimated_documents > 0)
+    return true;
+  if (!mf_count(source, collection->source.db, name.text, NULL, 0, &collection->estimated_documents,
+                err))
+    return mf_context(err, "cannot read %s", mf_namespace_of(&collection->source).text);
+  collection->estimated_documents = mf_max(collection->estimated_documents, 0);
+  collection->estimated_bytes =
+      mf_max(collection->estimated_bytes, collection->estimated_documents * ASSUMED_DOCUMENT_BYTES);
+  return true;
+}
+
+/* Has the server plan the filter, in the form that a chunk's query gives it, without running it. */
+static bool try_filter(mf_conn *source, const mf_collection *collection, mf_error *err) {
+  bson_t *command = BCON_NEW("find", BCON_UTF8(collection->source.name), "filter", "{", "$and", "[",
+                             BCON_DOCUMENT(collection->filter), "]", "}", "batchSize",
+                             BCON_INT32(0), "maxTimeMS", BCON_INT32(FILTER_TRIAL_MS));
+  mf_cursor cursor;
+  mf_cursor_open(&cursor, source, collection->source.db, command, err);
+  if (mf_cursor_close(&cursor) || err->code == MF_CODE_TIME_LIMIT)
+    return true;
+  mf_context(err, "the filter of %s is refused", mf_namespace_of(&collection->source).text);
+  return mf_hint(err, "try it in a find() on that collection");
+}
+
+static bool survey_target(const planning *plan, mf_conn *target, mf_collection *collection,
+                          mf_error *err) {
+  mf_end *end = &collection->target;
+  const mf_listed *seen = mf_catalog_find(&plan->targets, end->db, end->name);
+  if (!seen)
+    return true;
+  bool holds;
+  if (!mf_holds_documents(target, seen, &holds, err))
+    return false;
+  if (holds) {
+    mf_namespace name = mf_data_name(&(mf_collection){.kind = seen->kind}, end);
+    bson_t everything = BSON_INITIALIZER;
+    bool exactly = mf_option_on(plan->options, MF_OPT_APPEND);
+    if (!mf_count(target, end->db, name.text, exactly ? &everything : NULL, 0,
+                  &collection->target_documents, err))
+      return mf_context(err, "cannot count %s", mf_namespace_of(end).text);
+    collection->target_documents = mf_max(collection->target_documents, 1);
+  }
+  collection->target_use =
+      mf_option_on(plan->options, MF_OPT_OVERWRITE) ? MF_TARGET_REPLACE : MF_TARGET_KEEP;
+  return true;
+}
+
+static bool survey(void *context, size_t index, mf_links *links, mf_error *err) {
+  const planning *plan = context;
+  mf_collection *collection = &plan->job->collections[index];
+  if (collection->kind != MF_VIEW &&
+      !(estimate_size(&links->source, collection, err) &&
+        mf_list_indexes(&links->source, &collection->source, &collection->indexes, err) &&
+        (!collection->filter || try_filter(&links->source, collection, err))))
+    return false;
+  return survey_target(plan, &links->target, collection, err);
+}
+
+static bool list_target_databases(void *context, size_t index, mf_links *links, mf_error *err) {
+  (void)index;
+  planning *plan = context;
+  return mf_list_databases(&links->target, false, &plan->target_databases, err) ||
+         mf_context(err, "cannot list the databases");
+}
+
+static void record_targets(planning *plan) {
+  for (size_t i = 0; i < plan->job->count; i++) {
+    mf_end *end = &plan->job->collections[i].target;
+    const mf_listed *seen = mf_catalog_find(&plan->targets, end->db, end->name);
+    if (seen) {
+      end->uuid = bson_strdup(seen->end.uuid);
+      end->options = bson_copy(seen->end.options);
+    }
+  }
+}
+
+static const char *what_is_in_the_way(const planning *plan, const mf_collection *collection) {
+  const mf_end *end = &collection->target;
+  const mf_listed *seen = mf_catalog_find(&plan->targets, end->db, end->name);
+  if (collection->target_use != MF_TARGET_KEEP)
+    return NULL;
+  if (seen->kind != collection->kind)
+    return seen->kind == MF_VIEW         ? "a view"
+           : seen->kind == MF_COLLECTION ? "a plain collection"
+                                         : "a time series";
+  const bson_t *wanted = collection->source.options;
+  if (seen->kind != MF_COLLECTION &&
+      (mf_option_not_in(wanted, end->options) ||
+       (seen->kind == MF_VIEW && mf_option_not_in(end->options, wanted))))
+    return "defined in another way";
+  /* It would make room for new documents by deleting its own. */
+  if (mf_collection_is_merged(collection) && mf_get_bool(end->options, "capped"))
+    return "capped, and holds documents";
+  return NULL;
+}
+
+static bool check_targets_are_free(const planning *plan, mf_error *err) {
+  mf_roll unlike = {0}, occupied = {0};
+  for (size_t i = 0; i < plan->job->count; i++) {
+    const mf_collection *collection = &plan->job->collections[i];
+    mf_namespace name = mf_namespace_of(&collection->target);
+    const char *obstacle = what_is_in_the_way(plan, collection);
+    if (mf_collection_is_merged(collection) && !mf_option_on(plan->options, MF_OPT_APPEND))
+      mf_roll_add(&occupied, ", ", "%s", name.text);
+    else if (obstacle)
+      mf_roll_add(&unlike, ", ", "%s (%s)", name.text, obstacle);
+  }
+  bool alike =
+      mf_roll_is_empty(&unlike, "the target has something else under these names:",
+                       "replace them with --overwrite, or leave them out with --exclude", err);
+  return mf_roll_is_empty(&occupied, "the target already holds documents in",
+                          "add to them with --append, or replace them with --overwrite and an "
+                          "explicit --collections",
+                          err) &&
+         alike;
+}
+
+static const char *why_not_the_tools(const planning *plan, const mf_collection *collection) {
+  if (mf_is_tiny(collection->estimated_bytes,
+                 mf_option_number(plan->options, MF_OPT_CHUNK_SIZE_MB) * MF_MB))
+    return mf_reason_tiny;
+  if (collection->kind == MF_TIME_SERIES)
+    return "mongodump cannot split a time series";
+  if (mf_keeps_order(collection))
+    return "a capped collection must keep its order";
+  if (mf_collection_is_merged(collection))
+    return "mongorestore cannot prove a write beside existing documents";
+  if (collection->filter && !mf_query_survives_json(collection->filter))
+    return "its filter cannot be given to mongodump exactly";
+  if (plan->ends->source_uri->suits_no_tools || plan->ends->target_uri->suits_no_tools)
+    return "the tools cannot skip the host name check alone";
+  return mf_tools_obstacle(collection->source.name);
+}
+
+static int compare_order(const void *left, const void *right) {
+  const mf_collection *a = left, *b = right;
+  if (a->position != b->position)
+    return a->position < b->position ? -1 : 1;
+  if (a->estimated_bytes != b->estimated_bytes)
+    return a->estimated_bytes > b->estimated_bytes ? -1 : 1;
+  return mf_end_compare(&a->source, &b->source);
+}
+
+static void put_in_order(planning *plan) {
+  mf_job *job = plan->job;
+  qsort(job->collections, job->count, sizeof *job->collections, compare_order);
+  for (size_t i = 0; i < job->count; i++) {
+    mf_collection *collection = &job->collections[i];
+    collection->position = (int64_t)i;
+    collection->driver_reason = bson_strdup(why_not_the_tools(plan, collection));
+  }
+}
+
+static void warn_of_baseless_view(const planning *plan, const mf_collection *view) {
+  const char *base = mf_get_text(view->source.options, "viewOn");
+  if (!base || mf_catalog_find(&plan->targets, view->target.db, base))
+    return;
+  mf_end wanted = {.db = view->target.db, .name = (char *)base};
+  for (size_t i = 0; i < plan->job->count; i++)
+    if (mf_end_compare(&plan->job->collections[i].target, &wanted) == 0)
+      return;
+  mf_log(MF_WARNING, "the view %s reads %s, which the target will not have",
+         mf_namespace_of(&view->target).text, mf_namespace_of(&wanted).text);
+}
+
+static bool choose(planning *plan, const mf_selection *selection, mf_error *err) {
+  mf_catalog source = {0};
+  bool ok = mf_selection_load(selection, plan->ends->crew, &source, err) &&
+            mf_selection_resolve(selection, &source, plan->job, err);
+  mf_catalog_clear(&source);
+  return ok;
+}
+
+bool mf_plan_make(mf_job *job, const mf_selection *selection, const mf_options *options,
+                  const mf_ends *ends, mf_error *err) {
+  planning plan = {.job = job, .options = options, .ends = ends};
+  bool ok = choose(&plan, selection, err) && mf_check_carriable(job, ends, err) &&
+            mf_crew_each(ends->crew, 1, list_target_databases, &plan, err) &&
+            mf_check_target_names(job, &ends->target, &plan.target_databases, err) &&
+            mf_catalog_load_targets(&plan.targets, ends->crew, job, err);
+  if (ok)
+    record_targets(&plan);
+  ok = ok && mf_check_not_onto_source(job, ends, err) &&
+       mf_crew_each(ends->crew, job->count, survey, &plan, err) &&
+       check_targets_are_free(&plan, err);
+  if (ok)
+    put_in_order(&plan);
+  for (size_t i = 0; ok && i < job->count; i++)
+    if (job->collections[i].kind == MF_VIEW)
+      warn_of_baseless_view(&plan, &job->collections[i]);
+  mf_catalog_clear(&plan.targets);
+  mf_strings_clear(&plan.target_databases);
+  return ok;
+}
+
+bool mf_plan_recheck(const mf_job *job, const mf_ends *ends, mf_error *err) {
+  mf_catalog targets = {0};
+  mf_roll lost = {0};
+  bool ok = mf_check_not_onto_source(job, ends, err) &&
+            mf_catalog_load_targets(&targets, ends->crew, job, err);
+  for (size_t i = 0; ok && i < job->count; i++) {
+    const mf_end *end = &job->collections[i].target;
+    const mf_listed *seen = mf_catalog_find(&targets, end->db, end->name);
+    if (job->collections[i].stage != MF_STAGE_WAITING &&
+        !(seen && mf_equal(seen->end.uuid, end->uuid)))
+      mf_roll_add(&lost, ", ", "%s", mf_namespace_of(end).text);
+  }
+  mf_catalog_clear(&targets);
+  return ok &&
+         mf_roll_is_empty(&lost, "since this job wrote to them, the target has dropped or replaced",
+                          "start a new job under another name", err);
+}

@@ -1,0 +1,252 @@
+/* Matching a collection list against what the source holds. */
+#include "internal.h"
+
+static bool glob_matches(const char *pattern, const char *text) {
+  const char *after_star = NULL, *retry = NULL;
+  while (*text) {
+    if (*pattern == '*') {
+      after_star = ++pattern;
+      retry = text;
+    } else if (*pattern == *text) {
+      pattern++;
+      text++;
+    } else if (after_star) {
+      pattern = after_star;
+      text = ++retry;
+    } else {
+      return false;
+    }
+  }
+  return pattern[strspn(pattern, "*")] == '\0';
+}
+
+static bool database_matches(const mf_rule *rule, const char *db) {
+  return mf_equal(rule->db, db) || (!mf_is_internal_database(db) && glob_matches(rule->db, db));
+}
+
+static bool has_star(const mf_rule *rule) {
+  return strchr(rule->db, '*') || strchr(rule->name, '*');
+}
+
+/* The one collection that the rule names, if it is not acting as a pattern. */
+static const mf_listed *named_by(const mf_rule *rule, const mf_catalog *source) {
+  return rule->always_pattern ? NULL : mf_catalog_find(source, rule->db, rule->name);
+}
+
+static bool is_system(const char *name) {
+  return mf_starts_with(name, "system.") && !mf_equal(name, "system.js");
+}
+
+static bool pattern_matches(const mf_rule *rule, const mf_listed *listed) {
+  return database_matches(rule, listed->end.db) && glob_matches(rule->name, listed->end.name);
+}
+
+bool mf_selection_covers(const mf_selection *selection, const mf_catalog *source,
+                         const mf_listed *listed) {
+  bool included = false;
+  for (size_t i = 0; i < selection->count; i++) {
+    const mf_rule *rule = &selection->rules[i];
+    if (!pattern_matches(rule, listed))
+      continue;
+    const mf_listed *named = named_by(rule, source);
+    if (named && named != listed)
+      continue;
+    if (rule->excludes)
+      return false;
+    included = true;
+  }
+  return included && !is_system(listed->end.name);
+}
+
+typedef struct {
+  const mf_selection *selection;
+  mf_strings databases;
+} search;
+
+static bool add_matching_databases(search *found, mf_conn *source, mf_error *err) {
+  mf_strings all = {0};
+  bool ok = mf_list_databases(source, true, &all, err);
+  for (size_t d = 0; d < all.count; d++) {
+    bool wanted = false, shunned = false;
+    for (size_t i = 0; i < found->selection->count; i++) {
+      const mf_rule *rule = &found->selection->rules[i];
+      bool matches = database_matches(rule, all.items[d]);
+      wanted |= matches && !rule->excludes;
+      shunned |= matches && rule->excludes && rule->always_pattern;
+    }
+    if (wanted && !shunned)
+      mf_strings_add(&found->databases, bson_strdup(all.items[d]));
+  }
+  mf_strings_clear(&all);
+  /* Listing only what this user may see would leave the rest behind without a word. */
+  if (!ok && err->code == MF_CODE_UNAUTHORIZED && mongoc_uri_get_username(source->uri->driver))
+    mf_hint(err, "name the databases, as in --collections 'shop.*', or grant the source user the "
+                 "role readAnyDatabase");
+  return ok || mf_context(err, "cannot list all databases");
+}
+
+static bool find_databases(void *context, size_t index, mf_links *links, mf_error *err) {
+  (void)index;
+  search *found = context;
+  mf_strings_clear(&found->databases);
+  bool any_pattern = false;
+  for (size_t i = 0; i < found->selection->count; i++) {
+    const mf_rule *rule = &found->selection->rules[i];
+    if (strchr(rule->db, '*'))
+      any_pattern |= !rule->excludes;
+    else if (!rule->excludes || !has_star(rule))
+      mf_strings_add(&found->databases, bson_strdup(rule->db));
+  }
+  return !any_pattern || add_matching_databases(found, &links->source, err);
+}
+
+bool mf_selection_load(const mf_selection *selection, mf_crew *crew, mf_catalog *source,
+                       mf_error *err) {
+  search found = {selection, {0}};
+  bool ok = mf_crew_each(crew, 1, find_databases, &found, err) &&
+            mf_catalog_load(source, crew, false, &found.databases, err);
+  mf_strings_clear(&found.databases);
+  return ok;
+}
+
+static bool refuse_unmatched(const mf_rule *rule, const mf_catalog *source, mf_error *err) {
+  mf_nearest nearest = {.wanted = rule->name};
+  bool database_has_any = false;
+  for (size_t i = 0; i < source->count; i++) {
+    if (database_matches(rule, source->items[i].end.db)) {
+      database_has_any = true;
+      mf_nearest_offer(&nearest, source->items[i].end.name);
+    }
+  }
+  mf_fail(err, "%s: '%s.%s' matches no collection or view on the source", rule->place, rule->db,
+          rule->name);
+  if (strpbrk(rule->name, ";\t|") || (strchr(rule->name, ' ') && strchr(rule->name, '.')))
+    return mf_hint(err, "split the entries of a list with commas or newlines");
+  if (nearest.best && !has_star(rule))
+    return mf_hint(err, "did you mean %s.%s?", rule->db, nearest.best);
+  if (!database_has_any && !strchr(rule->db, '*'))
+    return mf_hint(err, "the source has no database named %s; letter case counts", rule->db);
+  return mf_hint(err, "check the name and the source URI; letter case counts");
+}
+
+/* How each collection of the catalog has been claimed. */
+enum { EXCLUDED = 1, NAMED = 2, NOTED = 4 };
+
+typedef struct {
+  const mf_catalog *source;
+  uint8_t *marks;
+  mf_job *job;
+} resolution;
+
+static void add_collection(resolution *state, const mf_rule *rule, size_t number,
+                           const mf_listed *listed) {
+  const mf_end *end = &listed->end;
+  *MF_PUSH(state->job->collections, state->job->count) = (mf_collection){
+      .position = (int64_t)number,
+      .kind = listed->kind,
+      .source = {bson_strdup(end->db), bson_strdup(end->name), bson_strdup(end->uuid),
+                 bson_copy(end->options)},
+      .target = {.db = bson_strdup(rule->target_db ? rule->target_db : end->db),
+                 .name = bson_strdup(rule->target_name ? rule->target_name : end->name)},
+      .filter = rule->filter ? bson_copy(rule->filter) : NULL,
+      .id_type = bson_strdup(rule->id_type),
+  };
+}
+
+static bool mark(resolution *state, const mf_rule *rule, mf_error *err) {
+  const mf_catalog *source = state->source;
+  const mf_listed *named = named_by(rule, source);
+  if (named) {
+    state->marks[named - source->items] |= rule->excludes ? EXCLUDED : NAMED;
+    return rule->excludes || !is_system(rule->name) ||
+           mf_fail(err, "%s: %s.%s belongs to the server, and cannot be copied", rule->place,
+                   rule->db, rule->name);
+  }
+  if (!has_star(rule))
+    return refuse_unmatched(rule, source, err);
+  for (size_t i = 0; rule->excludes && i < source->count; i++)
+    if (pattern_matches(rule, &source->items[i]))
+      state->marks[i] |= EXCLUDED;
+  return true;
+}
+
+static void note_system_collection(const mf_end *end, uint8_t *marks) {
+  bool carried_otherwise =
+      mf_equal(end->name, "system.views") || mf_starts_with(end->name, mf_buckets_prefix);
+  if (!carried_otherwise && !(*marks & (EXCLUDED | NOTED)))
+    mf_log(MF_WARNING, "%s belongs to the server, and is not copied", mf_namespace_of(end).text);
+  *marks |= NOTED;
+}
+
+static bool include(resolution *state, const mf_rule *rule, size_t number, mf_error *err) {
+  const mf_catalog *source = state->source;
+  const mf_listed *named = named_by(rule, source);
+  if (named) {
+    if (!(state->marks[named - source->items] & EXCLUDED))
+      add_collection(state, rule, number, named);
+    return true;
+  }
+  bool matched = false;
+  for (size_t i = 0; i < source->count; i++) {
+    const mf_listed *listed = &source->items[i];
+    if (!pattern_matches(rule, listed))
+      continue;
+    if (is_system(listed->end.name)) {
+      note_system_collection(&listed->end, &state->marks[i]);
+      continue;
+    }
+    matched = true;
+    /* An entry that names a collection has the last word on it. */
+    if (!(state->marks[i] & (EXCLUDED | NAMED)))
+      add_collection(state, rule, number, listed);
+  }
+  return matched || refuse_unmatched(rule, source, err);
+}
+
+static int compare_targets(const void *left, const void *right) {
+  const mf_collection *a = left, *b = right;
+  int order = mf_end_compare(&a->target, &b->target);
+  return order ? order : (a->position > b->position) - (a->position < b->position);
+}
+
+static bool is_repeat(const mf_collection *a, const mf_collection *b) {
+  return mf_end_compare(&a->source, &b->source) == 0 &&
+         (a->filter && b->filter ? bson_equal(a->filter, b->filter) : a->filter == b->filter);
+}
+
+static bool keep_one_for_each_target(mf_job *job, mf_error *err) {
+  qsort(job->collections, job->count, sizeof *job->collections, compare_targets);
+  bool ok = true;
+  size_t kept = 1;
+  for (size_t i = 1; i < job->count; i++) {
+    mf_collection *last = &job->collections[kept - 1], *next = &job->collections[i];
+    if (mf_end_compare(&last->target, &next->target) != 0) {
+      job->collections[kept++] = *next;
+      continue;
+    }
+    if (ok && !is_repeat(last, next)) {
+      ok = mf_fail(err, "two entries would write %s on the target: one for %s and one for %s",
+                   mf_namespace_of(&last->target).text, mf_namespace_of(&last->source).text,
+                   mf_namespace_of(&next->source).text);
+      mf_hint(err, "give each its own TargetCollectionName, or merge the second in another job "
+                   "with --append");
+    }
+    mf_collection_clear(next);
+  }
+  job->count = kept;
+  return ok;
+}
+
+bool mf_selection_resolve(const mf_selection *selection, const mf_catalog *source, mf_job *job,
+                          mf_error *err) {
+  resolution state = {source, bson_malloc0(source->count + 1), job};
+  bool ok = true;
+  for (size_t i = 0; ok && i < selection->count; i++)
+    ok = mark(&state, &selection->rules[i], err);
+  for (size_t i = 0; ok && i < selection->count; i++)
+    ok = selection->rules[i].excludes || include(&state, &selection->rules[i], i, err);
+  bson_free(state.marks);
+  if (ok && job->count == 0)
+    return mf_fail(err, "the exclusions leave nothing to copy");
+  return ok && keep_one_for_each_target(job, err);
+}

@@ -1,0 +1,97 @@
+/* How many chunks a collection gets, and which way each goes. */
+#include "internal.h"
+
+enum { COUNT_LIMIT_MS = 5000, MOST_CHUNKS = 20000, CHUNKS_PER_WORKER = 5 };
+static const int64_t tiny_bytes = 4 * MF_MB;
+static const int64_t smallest_chunk = 2 * MF_MB;
+static const int64_t smallest_chosen_chunk = 8 * MF_MB, largest_chosen_chunk = 128 * MF_MB;
+
+const char mf_reason_tiny[] = "it is too small to be worth two processes";
+
+bool mf_is_tiny(int64_t bytes, int64_t chunk_bytes) {
+  return bytes <= tiny_bytes && (chunk_bytes == 0 || bytes <= chunk_bytes);
+}
+
+bool mf_keeps_order(const mf_collection *collection) {
+  bool kept = collection->target_use == MF_TARGET_KEEP;
+  return mf_get_bool(collection->source.options, "capped") ||
+         (kept && mf_get_bool(collection->target.options, "capped"));
+}
+
+bson_t *mf_chunk_query(const mf_collection *collection, const mf_chunk *chunk) {
+  return mf_range_query(chunk->bounds, collection->filter);
+}
+
+static bool estimate_matches(mf_conn *source, const mf_collection *collection, mf_split *split,
+                             mf_error *err) {
+  split->documents = collection->estimated_documents;
+  split->bytes = collection->estimated_bytes;
+  int64_t matches;
+  if (!collection->filter || split->documents == 0)
+    return true;
+  if (!mf_count(source, collection->source.db, collection->source.name, collection->filter,
+                COUNT_LIMIT_MS, &matches, err))
+    return !err->retryable;
+  split->bytes = matches * (split->bytes / split->documents);
+  split->documents = matches;
+  return true;
+}
+
+/* Small enough that the first restore starts soon and the workers end together; large enough that
+ * starting two processes does not count. */
+static int64_t chunk_size(const mf_split_settings *settings, int64_t bytes) {
+  if (settings->chunk_bytes > 0)
+    return settings->chunk_bytes;
+  int64_t size = mf_clamp(bytes / (settings->workers * CHUNKS_PER_WORKER), smallest_chosen_chunk,
+                          largest_chosen_chunk);
+  return settings->spool_limit > 0 ? mf_clamp(settings->spool_limit / 8, smallest_chunk, size)
+                                   : size;
+}
+
+static const char *why_not_the_tools(const mf_collection *collection, const mf_chunk *chunk,
+                                     const mf_split_settings *settings, const mf_split *split) {
+  if (collection->driver_reason)
+    return collection->driver_reason;
+  if (mf_is_tiny(split->bytes, settings->chunk_bytes))
+    return mf_reason_tiny;
+  if (chunk->weight > settings->spool_limit)
+    return "a chunk is larger than the spool";
+  bson_t *query = mf_chunk_query(collection, chunk);
+  bool exact = mf_query_survives_json(query);
+  bson_destroy(query);
+  return exact ? NULL : "a chunk's bounds cannot be given to mongodump exactly";
+}
+
+static void make_chunks(const mf_collection *collection, const mf_split_settings *settings,
+                        const bson_t *cuts, mf_split *split) {
+  int64_t count = (int64_t)bson_count_keys(cuts) + 1;
+  bson_iter_t max = mf_items(cuts), min = max;
+  for (int64_t number = 0; number < count; number++) {
+    bool has_max = bson_iter_next(&max);
+    mf_chunk *chunk = MF_PUSH(split->chunks, split->count);
+    chunk->number = number;
+    chunk->kind = MF_CHUNK_ID_RANGE;
+    chunk->bounds = mf_range_new(number > 0 ? &min : NULL, has_max ? &max : NULL);
+    chunk->weight = mf_max(split->bytes / count, 1);
+    const char *reason = why_not_the_tools(collection, chunk, settings, split);
+    chunk->route = reason ? MF_ROUTE_DRIVER : MF_ROUTE_TOOLS;
+    split->driver_reason = reason ? reason : split->driver_reason;
+    min = max;
+  }
+}
+
+bool mf_split_collection(mf_conn *source, const mf_collection *collection,
+                         const mf_split_settings *settings, mf_split *split, mf_error *err) {
+  if (collection->kind == MF_VIEW)
+    return true;
+  bson_t cuts = BSON_INITIALIZER;
+  bool ok = estimate_matches(source, collection, split, err);
+  int64_t size = chunk_size(settings, split->bytes);
+  int64_t pieces = mf_min((split->bytes + size - 1) / size, mf_min(split->documents, MOST_CHUNKS));
+  if (ok && pieces > 1 && !mf_keeps_order(collection))
+    ok = mf_find_cuts(source, settings->source, collection, split, pieces, &cuts, err);
+  if (ok)
+    make_chunks(collection, settings, &cuts, split);
+  bson_destroy(&cuts);
+  return ok || mf_context(err, "cannot split %s", mf_namespace_of(&collection->source).text);
+}

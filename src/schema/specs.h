@@ -1,0 +1,11 @@
+/* What the files of schema/ share. */
+#ifndef MONGOFERRY_SCHEMA_SPECS_H
+#define MONGOFERRY_SCHEMA_SPECS_H
+
+#include "mongoferry/schema.h"
+
+/* Adds the fields of an index spec or of a collection's options, less those that a server owns. */
+void mf_append_portable(bson_t *out, const bson_t *fields);
+bool mf_is_id_index(const bson_t *spec);
+
+#endif

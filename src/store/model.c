@@ -1,0 +1,75 @@
+#include "mongoferry/store.h"
+
+const char mf_buckets_prefix[] = "system.buckets.";
+
+void mf_end_clear(mf_end *end) {
+  MF_FREE(end->db, end->name, end->uuid);
+  bson_destroy(end->options);
+  *end = (mf_end){0};
+}
+
+void mf_collection_clear(mf_collection *collection) {
+  mf_end_clear(&collection->source);
+  mf_end_clear(&collection->target);
+  bson_destroy(collection->filter);
+  bson_destroy(collection->indexes);
+  MF_FREE(collection->id_type, collection->driver_reason, collection->error,
+          collection->difference);
+  *collection = (mf_collection){0};
+}
+
+void mf_job_clear(mf_job *job) {
+  for (size_t i = 0; i < job->count; i++)
+    mf_collection_clear(&job->collections[i]);
+  MF_FREE(job->name, job->options, job->spool, job->reason, job->collections);
+  MF_FREE(job->source.uri, job->source.identity, job->source.members);
+  MF_FREE(job->target.uri, job->target.identity, job->target.members);
+  *job = (mf_job){0};
+}
+
+void mf_chunks_free(mf_chunk *chunks, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    bson_destroy(chunks[i].bounds);
+  bson_free(chunks);
+}
+
+void mf_tally_add(mf_tally *sum, const mf_tally *part, int sign) {
+  sum->documents += sign * part->documents;
+  sum->bytes += sign * part->bytes;
+  sum->existing += sign * part->existing;
+  sum->digest = (int64_t)((uint64_t)sum->digest + (uint64_t)sign * (uint64_t)part->digest);
+}
+
+void mf_totals_add(mf_totals *totals, const mf_chunk *chunk, int sign) {
+  totals->chunks += sign;
+  totals->chunks_by_tools += chunk->route == MF_ROUTE_TOOLS ? sign : 0;
+  totals->chunks_repeated += chunk->repeated ? sign : 0;
+  totals->weight += sign * chunk->weight;
+  if (chunk->state == MF_CHUNK_DONE) {
+    totals->chunks_done += sign;
+    totals->weight_done += sign * chunk->weight;
+    mf_tally_add(&totals->done, &chunk->tally, sign);
+  }
+}
+
+bool mf_collection_is_merged(const mf_collection *collection) {
+  return collection->target_use == MF_TARGET_KEEP && collection->target_documents > 0;
+}
+
+int mf_end_compare(const mf_end *a, const mf_end *b) {
+  int by_db = strcmp(a->db, b->db);
+  return by_db ? by_db : strcmp(a->name, b->name);
+}
+
+mf_namespace mf_namespace_of(const mf_end *end) {
+  mf_namespace namespace;
+  bson_snprintf(namespace.text, sizeof namespace.text, "%s.%s", end->db, end->name);
+  return namespace;
+}
+
+mf_namespace mf_data_name(const mf_collection *collection, const mf_end *end) {
+  mf_namespace name;
+  bson_snprintf(name.text, sizeof name.text, "%s%s",
+                collection->kind == MF_TIME_SERIES ? mf_buckets_prefix : "", end->name);
+  return name;
+}

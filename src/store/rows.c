@@ -1,0 +1,101 @@
+#include "rows.h"
+
+char *mf_table_create_sql(const mf_table *table) {
+  static const char *const types[] = {"INTEGER", "INTEGER", "INTEGER", "TEXT", "BLOB"};
+  mf_text sql = {0};
+  mf_text_add(&sql, "CREATE TABLE %s (owner INTEGER", table->name);
+  for (size_t i = 0; i < table->count; i++)
+    mf_text_add(&sql, ", %s %s", table->columns[i].name, types[table->columns[i].type]);
+  mf_text_add(&sql, ", PRIMARY KEY (%s))", table->key);
+  return sql.data;
+}
+
+static void add_column_names(mf_text *sql, const mf_table *table) {
+  mf_text_add(sql, "owner");
+  for (size_t i = 0; i < table->count; i++)
+    mf_text_add(sql, ", %s", table->columns[i].name);
+}
+
+char *mf_table_put_sql(const mf_table *table) {
+  mf_text sql = {0};
+  mf_text_add(&sql, "REPLACE INTO %s (", table->name);
+  add_column_names(&sql, table);
+  mf_text_add(&sql, ") VALUES (?");
+  for (size_t i = 0; i < table->count; i++)
+    mf_text_add(&sql, ", ?");
+  mf_text_add(&sql, ")");
+  return sql.data;
+}
+
+char *mf_table_select_sql(const mf_table *table, const char *rest) {
+  mf_text sql = {0};
+  mf_text_add(&sql, "SELECT ");
+  add_column_names(&sql, table);
+  mf_text_add(&sql, " FROM %s %s", table->name, rest);
+  return sql.data;
+}
+
+static void bind_document(sqlite3_stmt *put, int slot, const bson_t *document) {
+  if (document)
+    sqlite3_bind_blob(put, slot, bson_get_data(document), (int)document->len, SQLITE_STATIC);
+  else
+    sqlite3_bind_null(put, slot);
+}
+
+void mf_row_bind(const mf_table *table, sqlite3_stmt *put, int64_t owner, const void *row) {
+  sqlite3_bind_int64(put, 1, owner);
+  for (size_t i = 0; i < table->count; i++) {
+    const void *field = (const char *)row + table->columns[i].offset;
+    int slot = (int)i + 2;
+    switch (table->columns[i].type) {
+    case MF_COLUMN_INT64:
+      sqlite3_bind_int64(put, slot, *(const int64_t *)field);
+      break;
+    case MF_COLUMN_ENUM:
+      sqlite3_bind_int(put, slot, *(const int *)field);
+      break;
+    case MF_COLUMN_BOOL:
+      sqlite3_bind_int(put, slot, *(const bool *)field);
+      break;
+    case MF_COLUMN_TEXT:
+      sqlite3_bind_text(put, slot, *(char *const *)field, -1, SQLITE_STATIC);
+      break;
+    case MF_COLUMN_BSON:
+      bind_document(put, slot, *(bson_t *const *)field);
+      break;
+    }
+  }
+}
+
+static bool read_column(const mf_column *column, sqlite3_stmt *select, int slot, void *field) {
+  switch (column->type) {
+  case MF_COLUMN_INT64:
+    *(int64_t *)field = sqlite3_column_int64(select, slot);
+    break;
+  case MF_COLUMN_ENUM:
+    *(int *)field = sqlite3_column_int(select, slot);
+    return *(int *)field >= 0 && *(int *)field <= column->largest;
+  case MF_COLUMN_BOOL:
+    *(bool *)field = sqlite3_column_int(select, slot);
+    break;
+  case MF_COLUMN_TEXT:
+    *(char **)field = bson_strdup((const char *)sqlite3_column_text(select, slot));
+    break;
+  case MF_COLUMN_BSON: {
+    const uint8_t *bytes = sqlite3_column_blob(select, slot);
+    size_t length = (size_t)sqlite3_column_bytes(select, slot);
+    *(bson_t **)field = bytes ? bson_new_from_data(bytes, length) : NULL;
+    return !bytes || *(bson_t **)field;
+  }
+  }
+  return true;
+}
+
+bool mf_row_read(const mf_table *table, sqlite3_stmt *select, int64_t *owner, void *row) {
+  *owner = sqlite3_column_int64(select, 0);
+  bool ok = true;
+  for (size_t i = 0; i < table->count; i++)
+    ok &=
+        read_column(&table->columns[i], select, (int)i + 1, (char *)row + table->columns[i].offset);
+  return ok;
+}

@@ -1,0 +1,41 @@
+/* Structs as rows of SQLite tables, described once for creating, writing and reading. */
+#ifndef MONGOFERRY_STORE_ROWS_H
+#define MONGOFERRY_STORE_ROWS_H
+
+#include <sqlite3.h>
+
+#include "mongoferry/base.h"
+
+typedef enum {
+  MF_COLUMN_INT64,
+  MF_COLUMN_ENUM,
+  MF_COLUMN_BOOL,
+  MF_COLUMN_TEXT,
+  MF_COLUMN_BSON,
+} mf_column_type;
+
+typedef struct {
+  const char *name;
+  mf_column_type type;
+  size_t offset;
+  int largest; /* of an enum */
+} mf_column;
+
+/* Every table also has the column `owner`, first in its key: the row that this one belongs to. */
+typedef struct {
+  const char *name;
+  const char *key;
+  const mf_column *columns;
+  size_t count;
+} mf_table;
+
+char *mf_table_create_sql(const mf_table *table);
+char *mf_table_put_sql(const mf_table *table);
+/* `rest` is what follows the table's name. */
+char *mf_table_select_sql(const mf_table *table, const char *rest);
+
+void mf_row_bind(const mf_table *table, sqlite3_stmt *put, int64_t owner, const void *row);
+/* False if a value is not what was written. Either way the row owns its strings and documents. */
+bool mf_row_read(const mf_table *table, sqlite3_stmt *select, int64_t *owner, void *row);
+
+#endif

@@ -1,0 +1,158 @@
+/* A child process that dies with this one, and whose output comes back as lines. */
+#include "internal.h"
+
+enum { LONGEST_LINE = 2048 };
+
+struct mf_child {
+  mf_child_options options;
+  uv_process_t process;
+  uv_pipe_t messages;
+  int open_handles;
+  bool started, exited;
+  int64_t status;
+  int signal;
+  char block[4096];
+  char line[LONGEST_LINE + 1];
+  size_t line_length;
+};
+
+static void handle_closed(uv_handle_t *handle) {
+  mf_child *child = handle->data;
+  if (--child->open_handles > 0)
+    return;
+  if (child->started)
+    child->options.on_end(child->options.data, child->status, child->signal);
+  bson_free(child);
+}
+
+static void process_exited(uv_process_t *process, int64_t status, int signal) {
+  mf_child *child = process->data;
+  child->exited = true;
+  child->status = status;
+  child->signal = signal;
+  uv_close((uv_handle_t *)process, handle_closed);
+}
+
+static void end_line(mf_child *child) {
+  child->line[child->line_length] = '\0';
+  if (child->line_length > 0)
+    child->options.on_line(child->options.data, child->line);
+  child->line_length = 0;
+}
+
+static void lend_block(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer) {
+  (void)suggested;
+  mf_child *child = handle->data;
+  *buffer = uv_buf_init(child->block, sizeof child->block);
+}
+
+static void messages_read(uv_stream_t *stream, ssize_t length, const uv_buf_t *buffer) {
+  mf_child *child = stream->data;
+  for (ssize_t i = 0; i < length; i++) {
+    if (buffer->base[i] == '\n')
+      end_line(child);
+    else if (buffer->base[i] != '\r' && child->line_length < LONGEST_LINE)
+      child->line[child->line_length++] = buffer->base[i];
+  }
+  if (length < 0) {
+    end_line(child);
+    uv_close((uv_handle_t *)stream, handle_closed);
+  }
+}
+
+/* Ours, less the variables that can hold a connection string. */
+static void list_environment(mf_strings *variables) {
+  uv_env_item_t *items = NULL;
+  int count = 0;
+  uv_os_environ(&items, &count);
+  for (int i = 0; i < count; i++)
+    if (!mf_starts_with(items[i].name, "MONGOFERRY_"))
+      mf_strings_add(variables, bson_strdup_printf("%s=%s", items[i].name, items[i].value));
+  uv_os_free_environ(items, count);
+  mf_strings_add(variables, NULL);
+}
+
+static void list_words(const mf_child_options *options, mf_strings *words) {
+  mf_child_launcher(words, options->file_limit);
+  mf_strings_add(
+      words, bson_strdup_printf("%s/%s%s", options->folder, options->program, mf_program_suffix));
+  for (size_t i = 0; i < options->arguments->count; i++)
+    mf_strings_add(words, bson_strdup(options->arguments->items[i]));
+  mf_strings_add(words, NULL);
+}
+
+/* A real pipe: the socket that libuv would make cannot be opened by name. */
+static int fill_pipe(const char *text, uv_file *reading_end) {
+  uv_file ends[2];
+  int status = uv_pipe(ends, 0, UV_NONBLOCK_PIPE);
+  if (status < 0)
+    return status;
+  *reading_end = ends[0];
+  status = mf_file_write_all(ends[1], text, strlen(text));
+  mf_file_close(&ends[1]);
+  return status;
+}
+
+static uv_stdio_container_t inherit(uv_file file) {
+  return (uv_stdio_container_t){.flags = file >= 0 ? UV_INHERIT_FD : UV_IGNORE, .data.fd = file};
+}
+
+static int spawn(uv_loop_t *loop, mf_child *child, uv_file messages, uv_file secret) {
+  const mf_child_options *options = &child->options;
+  mf_strings words = {0}, variables = {0};
+  list_words(options, &words);
+  list_environment(&variables);
+  uv_stdio_container_t streams[] = {inherit(options->input),
+                                    inherit(options->output >= 0 ? options->output : messages),
+                                    inherit(messages), inherit(secret)};
+  /* Detached, so that Ctrl-C reaches only us. */
+  uv_process_options_t process = {.exit_cb = process_exited,
+                                  .file = words.items[0],
+                                  .args = words.items,
+                                  .env = variables.items,
+                                  .flags = UV_PROCESS_DETACHED | UV_PROCESS_WINDOWS_HIDE,
+                                  .stdio_count = MF_LENGTH(streams),
+                                  .stdio = streams};
+  int status = uv_spawn(loop, &child->process, &process);
+  child->process.data = child;
+  child->open_handles++;
+  if (status < 0)
+    uv_close((uv_handle_t *)&child->process, handle_closed);
+  mf_strings_clear(&words);
+  mf_strings_clear(&variables);
+  return status;
+}
+
+mf_child *mf_child_start(uv_loop_t *loop, const mf_child_options *options, mf_error *err) {
+  mf_child *child = bson_malloc0(sizeof *child);
+  child->options = *options;
+  uv_pipe_init(loop, &child->messages, false);
+  child->messages.data = child;
+  child->open_handles = 1;
+
+  uv_file secret = -1, messages[2] = {-1, -1};
+  int status = uv_pipe(messages, UV_NONBLOCK_PIPE, 0);
+  if (status == 0)
+    status = uv_pipe_open(&child->messages, messages[0]);
+  if (status == 0 && options->secret)
+    status = fill_pipe(options->secret, &secret);
+  if (status == 0)
+    status = spawn(loop, child, messages[1], secret);
+  mf_file_close(&messages[1]);
+  mf_file_close(&secret);
+  if (status < 0) {
+    uv_close((uv_handle_t *)&child->messages, handle_closed);
+    mf_fail_system(err, status, "start", options->program);
+    err->retryable = true;
+    return NULL;
+  }
+  child->started = true;
+  uv_read_start((uv_stream_t *)&child->messages, lend_block, messages_read);
+  return child;
+}
+
+void mf_child_kill(mf_child *child) {
+  /* The tools swallow a first SIGTERM, and a killed one leaves nothing that a retry cannot mend. */
+  if (!child->exited)
+    mf_kill_family(child->process.pid);
+}

@@ -1,0 +1,222 @@
+/* The command lines of mongodump and mongorestore, and the judging of what they report. */
+#include "internal.h"
+
+#include <ctype.h>
+
+struct mf_tool_report {
+  const char *program;
+  char *complaint; /* the line that says why it failed, else its last line */
+  bool complaint_is_final;
+  bool counted;
+  int64_t refused;
+};
+
+const char *mf_tools_obstacle(const char *collection) {
+  if (mf_starts_with(collection, "system."))
+    return "the tools treat system collections specially";
+  return strchr(collection, '$') ? "mongorestore refuses its name" : NULL;
+}
+
+/* Reads "N" and then `words`; returns what follows, or NULL. */
+static const char *after_count(const char *text, const char *words, int64_t *count) {
+  char *end;
+  if (!text || !isdigit((unsigned char)*text))
+    return NULL;
+  int64_t number = strtoll(text, &end, 10);
+  if (!mf_starts_with(end, words))
+    return NULL;
+  *count = number;
+  return end + strlen(words);
+}
+
+static bool is_count_line(const char *message, mf_transfer *transfer) {
+  if (mf_starts_with(message, "dumped "))
+    return after_count(message + strlen("dumped "), " document", &transfer->documents);
+  const char *rest =
+      after_count(message, " document(s) restored successfully. ", &transfer->documents);
+  return after_count(rest, " document(s) failed to restore.", &transfer->report->refused);
+}
+
+static void read_line(void *data, const char *line) {
+  mf_transfer *transfer = data;
+  struct mf_tool_report *report = transfer->report;
+  const char *tab = strchr(line, '\t');
+  const char *message = tab && isdigit((unsigned char)line[0]) ? tab + 1 : line;
+  if (is_count_line(message, transfer)) {
+    report->counted = true;
+  } else if (!report->complaint_is_final) {
+    /* What follows a failure's first line may be the rest of a document that it quotes. */
+    report->complaint_is_final = mf_starts_with(message, "Failed: ") ||
+                                 mf_starts_with(message, "error ") ||
+                                 mf_starts_with(message, "panic: ") || strchr(message, '{');
+    bson_free(report->complaint);
+    report->complaint = mf_redact(message);
+  }
+}
+
+static bool mentions_any(const char *text, const char *const *phrases) {
+  for (; *phrases; phrases++)
+    if (strstr(text, *phrases))
+      return true;
+  return false;
+}
+
+static bool judge(mf_transfer *transfer, int64_t status, int signal) {
+  static const char *const lasting[] = {"(Unauthorized)",
+                                        "AuthenticationFailed",
+                                        "error parsing",
+                                        "x509: ",
+                                        "cannot start",
+                                        "does not exist",
+                                        NULL};
+  static const char *const no_space[] = {"no space left", "file too large", "quota exceeded", NULL};
+  const struct mf_tool_report *report = transfer->report;
+  const char *said = report->complaint ? report->complaint : "it gave no reason";
+  mf_error *err = &transfer->err;
+  if (signal != 0)
+    mf_fail(err, "%s was killed by signal %d", report->program, signal);
+  else if (status != 0)
+    mf_fail(err, "%s exited with code %" PRId64 ": %s", report->program, status, said);
+  else if (!report->counted)
+    mf_fail(err, "%s ended without giving its count: %s", report->program, said);
+  else if (report->refused > 0)
+    mf_fail(err, "%s could not write %s", report->program,
+            mf_noun_label(report->refused, "document").text);
+  else
+    return true;
+  err->retryable = !mentions_any(said, lasting);
+  transfer->out_of_space = mentions_any(said, no_space);
+  return mf_hint(err, "check that %s in %s can reach the %s", report->program,
+                 transfer->tools->folder, transfer->uri->side);
+}
+
+static void drop_report(mf_transfer *transfer) {
+  bson_free(transfer->report->complaint);
+  bson_free(transfer->report);
+  transfer->report = NULL;
+  transfer->child = NULL;
+}
+
+static void child_ended(void *data, int64_t status, int signal) {
+  mf_transfer *transfer = data;
+  transfer->ok = judge(transfer, status, signal);
+  drop_report(transfer);
+  transfer->done(transfer);
+}
+
+/* A string in double quotes, which Go and YAML read alike. */
+static void add_quoted(mf_text *out, const char *text) {
+  mf_text_add(out, "\"");
+  while (*text) {
+    bson_unichar_t character = bson_utf8_get_char(text);
+    if (character < 0x20 || character > 0x7E || character == '"' || character == '\\')
+      mf_text_add(out, "\\U%08X", (unsigned)character);
+    else
+      mf_text_append(out, text, 1);
+    text = bson_utf8_next_char(text);
+  }
+  mf_text_add(out, "\"");
+}
+
+static void add_setting(mf_text *config, const char *key, const char *value) {
+  if (!value)
+    return;
+  mf_text_add(config, "%s: ", key);
+  add_quoted(config, value);
+  mf_text_add(config, "\n");
+}
+
+/* The tools print their `uri` in errors, so the passwords go apart from it. */
+static char *config_text(const mf_uri *uri) {
+  mf_text config = {0};
+  add_setting(&config, "uri", uri->tools_text);
+  add_setting(&config, "password", mongoc_uri_get_password(uri->driver));
+  add_setting(&config, "sslPEMKeyPassword", uri->key_password);
+  return config.data;
+}
+
+static void add_name(mf_strings *arguments, const char *flag, const char *name) {
+  mf_text argument = {0};
+  mf_text_add(&argument, "%s=", flag);
+  /* The tools unquote a value that begins with a quotation mark. */
+  if (name[0] == '"')
+    add_quoted(&argument, name);
+  else
+    mf_text_add(&argument, "%s", name);
+  mf_strings_add(arguments, argument.data);
+}
+
+static void add_common_arguments(const mf_transfer *transfer, mf_strings *arguments) {
+  const mf_uri *uri = transfer->uri;
+  int32_t dial_ms = mongoc_uri_get_option_as_int32(uri->driver, MONGOC_URI_CONNECTTIMEOUTMS, 0);
+  int dial_seconds = dial_ms / 1000 + 1;
+  mf_strings_add(arguments, bson_strdup_printf("--config=%s", mf_child_pipe_path));
+  mf_strings_add(arguments, bson_strdup_printf("--dialTimeout=%d", dial_seconds));
+  mf_strings_add(arguments, bson_strdup_printf("--serverSelectionTimeout=%d", dial_seconds));
+  add_name(arguments, "--db", transfer->db);
+  add_name(arguments, "--collection", transfer->collection);
+  /* Left alone, the tools would sign in to --db. */
+  if (transfer->server->auth_source)
+    add_name(arguments, "--authenticationDatabase", transfer->server->auth_source);
+  if (uri->compressors)
+    add_name(arguments, "--compressors", uri->compressors);
+}
+
+static bool start(uv_loop_t *loop, mf_transfer *transfer, mf_child_options options,
+                  mf_strings *arguments) {
+  transfer->ok = transfer->out_of_space = false;
+  transfer->documents = 0;
+  transfer->report = bson_malloc0(sizeof *transfer->report);
+  transfer->report->program = options.program;
+  char *config = config_text(transfer->uri);
+  options.folder = transfer->tools->folder;
+  options.arguments = arguments;
+  options.secret = config;
+  options.data = transfer;
+  options.on_line = read_line;
+  options.on_end = child_ended;
+  transfer->child = mf_child_start(loop, &options, &transfer->err);
+  bson_free(config);
+  mf_strings_clear(arguments);
+  if (!transfer->child)
+    drop_report(transfer);
+  return transfer->child != NULL;
+}
+
+bool mf_dump_start(uv_loop_t *loop, mf_transfer *transfer) {
+  mf_strings arguments = {0};
+  add_common_arguments(transfer, &arguments);
+  mf_strings_add(&arguments, bson_strdup("--out=-"));
+  if (transfer->query_file)
+    add_name(&arguments, "--queryFile", transfer->query_file);
+  mf_child_options options = {.program = "mongodump",
+                              .input = -1,
+                              .output = transfer->data,
+                              .file_limit = transfer->size_limit};
+  return start(loop, transfer, options, &arguments);
+}
+
+bool mf_restore_start(uv_loop_t *loop, mf_transfer *transfer) {
+  mf_strings arguments = {0};
+  add_common_arguments(transfer, &arguments);
+  /* Forgiving a duplicate key would also forgive a write concern error in the same batch. */
+  mf_strings_add(&arguments, bson_strdup("--stopOnError"));
+  mf_strings_add(&arguments, bson_strdup_printf("--writeConcern={\"w\":\"majority\","
+                                                "\"wtimeout\":%d}",
+                                                MF_MAJORITY_WAIT_MS));
+  /* A count of one writer is replaced by the number of parallel collections. */
+  mf_strings_add(&arguments, bson_strdup("--numParallelCollections=1"));
+  mf_strings_add(&arguments, bson_strdup_printf("--numInsertionWorkersPerCollection=%" PRId64,
+                                                transfer->writers));
+  mf_strings_add(&arguments, bson_strdup_printf("--batchSize=%" PRId64, transfer->batch_documents));
+  if (transfer->ignores_validator)
+    mf_strings_add(&arguments, bson_strdup("--bypassDocumentValidation"));
+  mf_strings_add(&arguments, bson_strdup("-"));
+  mf_child_options options = {.program = "mongorestore", .input = transfer->data, .output = -1};
+  return start(loop, transfer, options, &arguments);
+}
+
+void mf_transfer_kill(mf_transfer *transfer) {
+  if (transfer->child)
+    mf_child_kill(transfer->child);
+}

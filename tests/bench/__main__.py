@@ -1,0 +1,102 @@
+"""Times mongoferry beside the usual pipes, on servers that it starts."""
+
+import argparse
+import os
+import random
+import shlex
+import statistics
+import tempfile
+from pathlib import Path
+
+from support.datasets import SETS, Maker
+from support.servers import ROOT, Server
+
+from bench.measure import Figures, fingerprint, measure
+
+SERVER_ARGUMENTS = ("--wiredTigerCacheSizeGB", "4", "--oplogSize", "2048")
+TUNING = "--numInsertionWorkersPerCollection 4 --bypassDocumentValidation"
+
+
+def pipe(source, target, database, flags=""):
+    dump = f"mongodump --uri {shlex.quote(source)} --db {database} --archive"
+    restore = f"mongorestore --uri {shlex.quote(target)} --archive {flags}"
+    return ["bash", "-o", "pipefail", "-c", f"{dump} | {restore}"]
+
+
+def ferry(source, target, database, *flags):
+    program = ROOT / "build" / "mongoferry"
+    ends = ("--source", source, "--target", target)
+    return [program, "run", *ends, "--collections", f"{database}.*", *flags]
+
+
+CONTENDERS = {
+    "plain": pipe,
+    "tuned": lambda *ends: pipe(*ends, TUNING),
+    "tools": ferry,
+}
+BASELINES = ("plain", "tuned")
+
+
+def time_set(name, source, target, arguments, chance):
+    scale = arguments.scale * chance.uniform(0.9, 1.1)
+    source.clear()
+    SETS[name](source.client[name], Maker(chance.getrandbits(32)), scale)
+    source.client.admin.command("fsync")
+    expected = fingerprint(source, name)
+    runs = {contender: [] for contender in arguments.contenders}
+    for _ in range(arguments.runs):
+        for contender in chance.sample(list(runs), len(runs)):
+            command = CONTENDERS[contender](source.uri, target.uri, name)
+            runs[contender].append(measure(command, target, name, expected))
+    medians = {contender: Figures.median(figures) for contender, figures in runs.items()}
+    for contender, figures in medians.items():
+        own = "" if contender in BASELINES else f"{figures.own_mb:.0f}"
+        each = " ".join(f"{run.seconds:.2f}" for run in runs[contender])
+        print(
+            f"| {name} x{scale:.2f} | {contender} | {figures.seconds:.2f} | {each} "
+            f"| {figures.cpu:.2f} | {own} | {figures.largest_mb:.0f} |",
+            flush=True,
+        )
+    return medians
+
+
+def print_ratios(results, contenders):
+    print(f"\n| Speed against | {' | '.join(results)} | Geometric mean |")
+    print("|---" * (len(results) + 2) + "|")
+    for ours in (name for name in contenders if name not in BASELINES):
+        for theirs in (name for name in contenders if name in BASELINES):
+            ratios = [by[theirs].seconds / by[ours].seconds for by in results.values()]
+            cells = (f"{ratio:.2f}" for ratio in (*ratios, statistics.geometric_mean(ratios)))
+            print(f"| {ours} / {theirs} | {' | '.join(cells)} |")
+
+
+def read_arguments():
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
+    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    parser.add_argument("--runs", type=int, default=3, help="of each contender on each set")
+    parser.add_argument("--scale", type=float, default=1, help="times the usual size")
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6))
+    return parser.parse_args()
+
+
+def main():
+    arguments = read_arguments()
+    chance = random.Random(arguments.seed)
+    with (
+        tempfile.TemporaryDirectory(prefix="mongoferry-bench-") as folder,
+        Server(Path(folder) / "source", "source", SERVER_ARGUMENTS) as source,
+        Server(Path(folder) / "target", "target", SERVER_ARGUMENTS) as target,
+    ):
+        os.environ["MONGOFERRY_HOME"] = str(Path(folder) / "home")
+        version = source.client.server_info()["version"]
+        print(f"Seed {arguments.seed}, {os.cpu_count()} cores, MongoDB {version}\n")
+        print("| Set | Contender | Seconds | Runs | CPU seconds | Own MB | Largest process, MB |")
+        print("|---" * 7 + "|")
+        results = {
+            name: time_set(name, source, target, arguments, chance) for name in arguments.sets
+        }
+    print_ratios(results, arguments.contenders)
+
+
+main()

@@ -1,0 +1,69 @@
+"""Timing one command from an empty target to a proven copy."""
+
+import dataclasses
+import os
+import statistics
+import subprocess
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+
+@dataclasses.dataclass
+class Figures:
+    seconds: float
+    cpu: float  # children included
+    own_mb: float  # the peak of the first process
+    largest_mb: float  # the peak of the largest process
+
+    @classmethod
+    def median(cls, runs):
+        return cls(*map(statistics.median, zip(*map(dataclasses.astuple, runs), strict=True)))
+
+
+class PeakMemory(threading.Thread):
+    def __init__(self, pid):
+        super().__init__()
+        self.status = Path(f"/proc/{pid}/status")
+        self.ended = threading.Event()
+        self.mb = 0
+
+    def run(self):
+        while not self.ended.wait(0.02):
+            try:
+                self.mb = int(self.status.read_text().split("VmHWM:")[1].split()[0]) / 1024
+            except (OSError, IndexError):
+                return
+
+
+def fingerprint(server, name):
+    """The server's own hash of every document's bytes, and the index specs."""
+    database = server.client[name]
+    hashes = database.command("dbHash")["collections"]
+    return {
+        collection: (digest, {spec["name"]: spec for spec in database[collection].list_indexes()})
+        for collection, digest in hashes.items()
+    }
+
+
+def measure(command, target, database, expected):
+    target.clear()
+    target.client.admin.command("fsync")
+    os.sync()
+    with tempfile.TemporaryFile() as output:
+        began = time.perf_counter()
+        process = subprocess.Popen(command, stdout=output, stderr=output)
+        memory = PeakMemory(process.pid)
+        memory.start()
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - began
+        process.returncode = status
+        memory.ended.set()
+        memory.join()
+        if status != 0:
+            output.seek(0)
+            raise RuntimeError(f"{command} failed:\n{output.read().decode()[-2000:]}")
+    if fingerprint(target, database) != expected:
+        raise RuntimeError(f"{command} did not copy {database} exactly")
+    return Figures(seconds, usage.ru_utime + usage.ru_stime, memory.mb, usage.ru_maxrss / 1024)

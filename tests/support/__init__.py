@@ -1,0 +1,1 @@
+"""What the tests, the benchmark and the demo share. None of it is used by the product."""

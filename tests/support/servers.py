@@ -1,0 +1,112 @@
+"""Real MongoDB servers on loopback."""
+
+import os
+import shutil
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import pymongo
+from pymongo.errors import PyMongoError
+
+ROOT = Path(__file__).resolve().parents[2]
+SYSTEM_DATABASES = ("admin", "config", "local")
+
+os.environ["PATH"] += os.pathsep + str(ROOT / ".deps" / "bin")
+
+
+def program(name):
+    path = shutil.which(name)
+    if path is None:
+        raise RuntimeError(f"{name} is not on PATH; run scripts/setup")
+    return path
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, what, seconds=60, interval=0.01):
+    """Returns the first true result of condition()."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        if result := condition():
+            return result
+        time.sleep(interval)
+    raise TimeoutError(f"waited {seconds} s for {what}")
+
+
+class Server:
+    """One mongod: a one-node replica set, or a standalone when replica_set is None."""
+
+    def __init__(self, folder, replica_set="rs", arguments=(), mongod=None):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.replica_set = replica_set
+        self.port = free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        self.uri = f"mongodb://{self.address}/" + (
+            f"?replicaSet={replica_set}" if replica_set else ""
+        )
+        self.command = [
+            mongod or program("mongod"),
+            *("--dbpath", str(self.folder), "--logpath", str(self.folder / "mongod.log")),
+            *("--bind_ip", "127.0.0.1", "--port", str(self.port)),
+            *("--nounixsocket", "--logappend"),
+            *(("--replSet", replica_set) if replica_set else ()),
+            *arguments,
+        ]
+        self.process = None
+        self.client = None
+
+    def start(self):
+        first_start = not (self.folder / "WiredTiger").exists()
+        self.process = subprocess.Popen(self.command, stdout=subprocess.DEVNULL)
+        try:
+            wait_for(self._listens, "mongod to listen")
+            self.client = pymongo.MongoClient(
+                self.address, directConnection=True, uuidRepresentation="standard"
+            )
+            if self.replica_set and first_start:
+                members = [{"_id": 0, "host": self.address}]
+                config = {"_id": self.replica_set, "members": members}
+                self.client.admin.command("replSetInitiate", config)
+            wait_for(self._is_writable, "mongod to take writes")
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def _listens(self):
+        if self.process.poll() is not None:
+            raise RuntimeError((self.folder / "mongod.log").read_text()[-3000:])
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def _is_writable(self):
+        try:
+            return self.client.admin.command("isMaster")["ismaster"]
+        except PyMongoError:
+            return False
+
+    def stop(self):
+        if self.client is not None:
+            self.client.close()
+        self.process.kill()
+        self.process.wait()
+
+    def databases(self):
+        return [name for name in self.client.list_database_names() if name not in SYSTEM_DATABASES]
+
+    def clear(self):
+        for name in self.databases():
+            self.client.drop_database(name)
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop()
