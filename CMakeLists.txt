@@ -26,7 +26,7 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_search_module(MONGOC REQUIRED IMPORTED_TARGET libmongoc-1.0>=1.23 mongoc2)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
-                  libuv>=1.44 libcurl libarchive jansson>=2.14 sqlite3 libcrypto libxxhash)
+                  libuv>=1.44 libcurl libarchive jansson>=2.14 sqlite3 libcrypto libxxhash zlib)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "src/cli/main\\.c$")

@@ -190,7 +190,7 @@ bool mf_file_write(const char *path, const char *text, mf_error *err);
 /* Appends the file to `content`, whose data is not NULL after success. */
 bool mf_file_read(const char *path, int64_t limit, mf_text *content, mf_error *err);
 /* -1 on failure. */
-int64_t mf_file_size(uv_file file);
+int64_t mf_file_size(const char *path);
 int64_t mf_disk_free(const char *path);
 /* NULL if the variable is unset or empty. */
 char *mf_environment(const char *name);
@@ -199,11 +199,13 @@ char *mf_environment(const char *name);
 
 /* The first call of main. In a process begun with mf_child_launcher it never returns. */
 void mf_platform_start(int argc, char **argv);
-/* Adds the words to put before a child's command, so that the child dies with this process and
- * can write no file larger than `file_limit` bytes (0 for no limit). Spawn from the main thread. */
-void mf_child_launcher(mf_strings *words, int64_t file_limit);
+/* Adds the words to put before a child's command, so that the child dies with this process.
+ * Spawn it from the main thread. */
+void mf_child_launcher(mf_strings *words);
 /* Kills a detached child, with any process that it has started. */
 void mf_kill_family(int pid);
+/* Lets a pipe hold more, where the system allows. */
+void mf_pipe_widen(uv_file pipe);
 /* The name under which a child opens its file descriptor 3. */
 extern const char mf_child_pipe_path[];
 extern const char mf_program_suffix[];

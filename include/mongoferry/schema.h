@@ -38,8 +38,12 @@ bool mf_holds_documents(mf_conn *conn, const mf_listed *listed, bool *holds, mf_
 int64_t mf_indexes_to_build(const mf_collection *collection);
 /* Whether creating them before the documents is cheaper than building them after. */
 bool mf_indexes_go_first(const mf_collection *collection);
-/* Can be repeated. A target that the user prepared keeps an index that conflicts. */
-bool mf_indexes_build(mf_conn *target, const mf_collection *collection, mf_error *err);
+/* Into how many builds, run side by side, they are best divided. */
+int64_t mf_index_build_count(const mf_collection *collection);
+/* Builds one of `parts` equal parts of them, counted from 0. It can be repeated. A target that the
+ * user prepared keeps an index that conflicts. */
+bool mf_indexes_build(mf_conn *target, const mf_collection *collection, int64_t part, int64_t parts,
+                      mf_error *err);
 
 /* Makes the target ready for documents, and describes it in `made`. It can be repeated until the
  * first document is written, and clears only what the plan saw and was told to replace. */

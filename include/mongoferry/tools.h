@@ -27,18 +27,15 @@ struct mf_transfer {
   const mf_uri *uri;
   const mf_server *server;
   const char *db, *collection;
-  uv_file data; /* the dump's output, or the restore's input */
+  const char *file; /* the dump's query, or the restore's input */
   void (*done)(mf_transfer *transfer);
   void *owner;
 
-  const char *query_file; /* dump: NULL for every document */
-  int64_t size_limit;     /* dump: the most that it can write */
+  /* For a restore only. */
+  int64_t writers, batch_documents;
+  bool gzipped, ignores_validator;
 
-  int64_t writers, batch_documents; /* restore */
-  bool ignores_validator;           /* restore */
-
-  bool ok;           /* it exited cleanly, gave its count, and refused no document */
-  bool out_of_space; /* the dump could not write */
+  bool ok; /* it exited cleanly, gave its count, and refused no document */
   int64_t documents;
   mf_error err;
 
@@ -46,8 +43,9 @@ struct mf_transfer {
   struct mf_tool_report *report;
 };
 
-/* After success `done` is called once, from the loop. A failure is in transfer->err. */
-bool mf_dump_start(uv_loop_t *loop, mf_transfer *transfer);
+/* After success `done` is called once, from the loop. A failure is in transfer->err.
+ * The caller reads the documents from the pipe `output`, and closes it. */
+bool mf_dump_start(uv_loop_t *loop, mf_transfer *transfer, uv_file *output);
 bool mf_restore_start(uv_loop_t *loop, mf_transfer *transfer);
 /* `done` still follows. */
 void mf_transfer_kill(mf_transfer *transfer);

@@ -164,9 +164,9 @@ bool mf_file_read(const char *path, int64_t limit, mf_text *content, mf_error *e
          mf_fail(err, "%s is larger than the limit of %s", path, mf_size_label(limit).text);
 }
 
-int64_t mf_file_size(uv_file file) {
+int64_t mf_file_size(const char *path) {
   uv_fs_t request;
-  int64_t size = uv_fs_fstat(NULL, &request, file, NULL) ? -1 : (int64_t)request.statbuf.st_size;
+  int64_t size = uv_fs_stat(NULL, &request, path, NULL) ? -1 : (int64_t)request.statbuf.st_size;
   uv_fs_req_cleanup(&request);
   return size;
 }

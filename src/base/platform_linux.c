@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 const char mf_child_pipe_path[] = "/dev/fd/3";
@@ -14,43 +13,40 @@ const char mf_program_suffix[] = "";
 const char mf_path_list_separator = ':';
 
 static const char launcher_word[] = "--internal-launch";
-enum { LAUNCHER_WORDS = 4, CANNOT_START = 127 };
+enum { LAUNCHER_WORDS = 3, CANNOT_START = 127 };
 
-void mf_child_launcher(mf_strings *words, int64_t file_limit) {
+void mf_child_launcher(mf_strings *words) {
   /* This name still works after an upgrade has replaced the program's file. */
   mf_strings_add(words, bson_strdup("/proc/self/exe"));
   mf_strings_add(words, bson_strdup(launcher_word));
   mf_strings_add(words, bson_strdup_printf("%d", (int)getpid()));
-  mf_strings_add(words, bson_strdup_printf("%" PRId64, file_limit));
 }
 
 _Noreturn static void launch(char **argv) {
-  int64_t parent = 0, file_limit = 0;
-  if (!mf_parse_integer(argv[2], &parent) || !mf_parse_integer(argv[3], &file_limit))
-    _exit(CANNOT_START);
+  int64_t parent;
   /* The parent may have died before the signal was armed. */
-  if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
+  if (!mf_parse_integer(argv[2], &parent) || prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 ||
+      getppid() != parent)
     _exit(CANNOT_START);
-  struct rlimit limit;
-  if (file_limit > 0 && getrlimit(RLIMIT_FSIZE, &limit) == 0) {
-    limit.rlim_cur = BSON_MIN(limit.rlim_cur, (rlim_t)file_limit);
-    setrlimit(RLIMIT_FSIZE, &limit);
-  }
   execv(argv[LAUNCHER_WORDS], argv + LAUNCHER_WORDS);
   fprintf(stderr, "cannot start %s: %s\n", argv[LAUNCHER_WORDS], strerror(errno));
   _exit(CANNOT_START);
 }
 
 void mf_platform_start(int argc, char **argv) {
-  /* A closed pipe or a file size limit is then an error like any other, here and in a tool. */
-  signal(SIGXFSZ, SIG_IGN);
   if (argc > LAUNCHER_WORDS && mf_equal(argv[1], launcher_word))
     launch(argv);
+  /* A closed pipe or a file size limit is then an error like any other. */
   signal(SIGPIPE, SIG_IGN);
+  signal(SIGXFSZ, SIG_IGN);
 }
 
 void mf_kill_family(int pid) {
   kill(-pid, SIGKILL);
+}
+
+void mf_pipe_widen(uv_file pipe) {
+  fcntl(pipe, F_SETPIPE_SZ, (int)MF_MB);
 }
 
 char *mf_platform_state_folder(void) {

@@ -6,8 +6,10 @@ static bool has_indexes(const mf_copy *copy, const mf_collection *collection) {
          mf_indexes_to_build(collection) > 0;
 }
 
-bool mf_indexes_go_last(const mf_copy *copy, const mf_collection *collection) {
-  return has_indexes(copy, collection) && !collection->indexed_first;
+int64_t mf_builds_after_copy(const mf_copy *copy, const mf_collection *collection) {
+  return has_indexes(copy, collection) && !collection->indexed_first
+             ? mf_index_build_count(collection)
+             : 0;
 }
 
 typedef struct {
@@ -99,13 +101,15 @@ void mf_prepare_start(mf_work *work) {
 
 static bool build_indexes(mf_task *task, mf_links *links) {
   const mf_work *work = task->data;
-  return mf_indexes_build(&links->target, work->collection, &task->err);
+  return mf_indexes_build(&links->target, work->collection, work->chunk.number,
+                          mf_index_build_count(work->collection), &task->err);
 }
 
 static void indexes_built(mf_task *task) {
   mf_work *work = task->data;
   if (task->ok) {
-    mf_copy_advance(work->copy, work->collection, MF_STAGE_DONE);
+    if (--work->copy->builds_left[work->collection->position] == 0)
+      mf_copy_advance(work->copy, work->collection, MF_STAGE_DONE);
     mf_work_finish(work);
   } else {
     if (!task->err.hint[0])
@@ -116,9 +120,10 @@ static void indexes_built(mf_task *task) {
 }
 
 void mf_index_start(mf_work *work) {
-  mf_log(mf_log_level_of(work->collection), "%s: building %s",
-         mf_namespace_of(&work->collection->source).text,
-         mf_noun_label(mf_indexes_to_build(work->collection), "index").text);
+  if (work->chunk.number == 0)
+    mf_log(mf_log_level_of(work->collection), "%s: building %s",
+           mf_namespace_of(&work->collection->source).text,
+           mf_noun_label(mf_indexes_to_build(work->collection), "index").text);
   mf_task *task = bson_malloc0(sizeof *task);
   *task = (mf_task){.work = build_indexes, .done = indexes_built, .data = work};
   mf_crew_start(work->copy->setup.ends->crew, task);

@@ -7,6 +7,10 @@ typedef struct {
   mf_tally tally;
 } drive;
 
+int64_t mf_document_bytes(const mf_collection *collection) {
+  return collection->estimated_bytes / mf_max(collection->estimated_documents, 1);
+}
+
 /* Ignoring a validator takes a privilege of its own, so it is asked for only where needed. */
 bool mf_has_validator(const mf_collection *collection) {
   return mf_has(collection->target.options, "validator");
@@ -31,8 +35,7 @@ static bool copy_chunk(mf_task *task, mf_links *links) {
                   .query = query,
                   .natural_order = mf_keeps_order(collection),
                   .digests = mf_collection_is_merged(collection),
-                  .document_bytes =
-                      collection->estimated_bytes / mf_max(collection->estimated_documents, 1),
+                  .document_bytes = mf_document_bytes(collection),
                   .most_documents = setup->ends->target.largest_batch};
   mf_sink sink = {.conn = &links->target,
                   .server = &setup->ends->target,

@@ -73,14 +73,23 @@ static void count_as_copied(mf_copy *copy) {
   mf_store_put_job(copy->setup.store, copy->setup.job);
 }
 
+static bool queue_index_builds(mf_copy *copy, mf_collection *collection) {
+  int64_t builds = mf_builds_after_copy(copy, collection);
+  copy->builds_left[collection->position] = builds;
+  for (int64_t number = 0; number < builds; number++) {
+    mf_work *work = new_work(copy, collection);
+    work->chunk.number = number;
+    enqueue(work, MF_INDEX);
+  }
+  return builds > 0;
+}
+
 void mf_copy_advance(mf_copy *copy, mf_collection *collection, mf_stage stage) {
   if (stage == MF_STAGE_COPYING && collection->totals.chunks_done == collection->totals.chunks)
     stage = MF_STAGE_INDEXING;
   if (stage == MF_STAGE_INDEXING) {
     count_as_copied(copy);
-    if (mf_indexes_go_last(copy, collection))
-      enqueue(new_work(copy, collection), MF_INDEX);
-    else
+    if (!queue_index_builds(copy, collection))
       stage = MF_STAGE_DONE;
   }
   collection->stage = stage;
@@ -303,14 +312,15 @@ static void size_pool(mf_copy *copy, mf_worker_kind kind, mf_option_id option, i
 mf_copy *mf_copy_new(const mf_copy_setup *setup) {
   mf_copy *copy = bson_malloc0(sizeof *copy);
   copy->setup = *setup;
+  copy->builds_left = bson_malloc0(setup->job->count * sizeof(int64_t));
   uv_idle_init(setup->loop, &copy->dispatcher);
   uv_timer_init(setup->loop, &copy->retry_timer);
   copy->dispatcher.data = copy->retry_timer.data = copy;
   copy->pools[MF_PREPARE].limit = PREPARE_WORKERS;
   copy->pools[MF_INDEX].limit = INDEX_WORKERS;
   int64_t cores = uv_available_parallelism();
-  size_pool(copy, MF_DUMP_WORKERS, MF_OPT_DUMP_WORKERS, mf_clamp(cores / 2, 2, 8));
-  size_pool(copy, MF_RESTORE_WORKERS, MF_OPT_RESTORE_WORKERS, mf_clamp(cores / 2, 2, 8));
+  size_pool(copy, MF_DUMP_WORKERS, MF_OPT_DUMP_WORKERS, mf_clamp(cores / 2, 1, 8));
+  size_pool(copy, MF_RESTORE_WORKERS, MF_OPT_RESTORE_WORKERS, mf_clamp(cores / 2, 1, 8));
   size_pool(copy, MF_INSERTION_WORKERS, MF_OPT_INSERTION_WORKERS, 2);
   size_pool(copy, MF_DRIVER_WORKERS, MF_OPT_DRIVER_WORKERS, 1);
   return copy;
@@ -330,7 +340,8 @@ static void free_unstarted(mf_copy *copy) {
 }
 
 static void free_copy(uv_handle_t *dispatcher) {
-  bson_free(dispatcher->data);
+  mf_copy *copy = dispatcher->data;
+  MF_FREE(copy->builds_left, copy);
 }
 
 static void close_dispatcher(uv_handle_t *retry_timer) {

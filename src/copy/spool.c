@@ -5,6 +5,10 @@ static const int64_t most_spare_disk = 2048 * MF_MB;
 /* An estimate is rough, and a dump that outgrows its allowance is wasted. */
 enum { ALLOWANCE_FACTOR = 2, GENEROUS_SHARES = 64 };
 
+/* mongorestore reads a plain file with two system calls a document, but buffers a gzip file. For
+ * small documents, gzip with no compression saves it a third of its time. */
+enum { LARGEST_GZIPPED_DOCUMENT = 2048 };
+
 bool mf_spool_open(mf_spool *spool, const char *folder, int64_t limit, mf_error *err) {
   mf_path_remove(folder);
   /* What cannot be removed is another user's, who could read whatever went into it. */
@@ -40,24 +44,24 @@ int64_t mf_spool_offer(const mf_spool *spool, int64_t estimate) {
   return room >= estimate ? room : MF_SPOOL_NEVER;
 }
 
-mf_spooled *mf_spool_reserve(mf_spool *spool, int64_t rank, int64_t allowance) {
+mf_spooled *mf_spool_reserve(mf_spool *spool, int64_t rank, int64_t allowance,
+                             int64_t document_bytes) {
   mf_spooled *chunk = bson_malloc0(sizeof *chunk);
-  chunk->data_path = bson_strdup_printf("%s/%" PRIx64 ".bson", spool->folder, rank);
+  chunk->gzipped = document_bytes < LARGEST_GZIPPED_DOCUMENT;
+  chunk->data_path =
+      bson_strdup_printf("%s/%" PRIx64 ".bson%s", spool->folder, rank, chunk->gzipped ? ".gz" : "");
   chunk->query_path = bson_strdup_printf("%s/%" PRIx64 ".query", spool->folder, rank);
-  chunk->data = -1;
   chunk->allowance = allowance;
   spool->promised += allowance;
   return chunk;
 }
 
-bool mf_spool_settle(mf_spool *spool, mf_spooled *chunk, mf_error *err) {
-  chunk->size = mf_max(mf_file_size(chunk->data), 0);
+void mf_spool_settle(mf_spool *spool, mf_spooled *chunk) {
+  chunk->size = mf_max(mf_file_size(chunk->data_path), 0);
   spool->held += chunk->size;
   spool->promised -= chunk->allowance;
   chunk->allowance = 0;
   mf_path_remove(chunk->query_path);
-  mf_file_close(&chunk->data);
-  return mf_file_open(chunk->data_path, UV_FS_O_RDONLY, &chunk->data, err);
 }
 
 void mf_spool_release(mf_spool *spool, mf_spooled *chunk) {
@@ -65,7 +69,6 @@ void mf_spool_release(mf_spool *spool, mf_spooled *chunk) {
     return;
   spool->held -= chunk->size;
   spool->promised -= chunk->allowance;
-  mf_file_close(&chunk->data);
   mf_path_remove(chunk->data_path);
   mf_path_remove(chunk->query_path);
   MF_FREE(chunk->data_path, chunk->query_path, chunk);

@@ -20,7 +20,6 @@ struct mf_work {
   int64_t failures;
   uint64_t not_before; /* loop time */
   mf_spooled *spooled;
-  mf_tally dumped;
   mf_transfer *transfer; /* while a tool runs */
   mf_work *next;         /* among the starting, the delayed or those with a tool */
 };
@@ -30,7 +29,8 @@ struct mf_copy {
   mf_pool pools[MF_STEP_COUNT];
   int64_t insertion_workers;
   mf_work *delayed, *with_tools;
-  size_t uncopied; /* collections that still have documents to write */
+  size_t uncopied;      /* collections that still have documents to write */
+  int64_t *builds_left; /* index builds, by collection */
   uv_idle_t dispatcher;
   uv_timer_t retry_timer;
   bool pausing, idle;
@@ -58,8 +58,8 @@ mf_level mf_log_level_of(const mf_collection *collection);
 /* collection_steps.c */
 void mf_prepare_start(mf_work *work);
 void mf_index_start(mf_work *work);
-/* Whether indexes are still to be built once the documents are there. */
-bool mf_indexes_go_last(const mf_copy *copy, const mf_collection *collection);
+/* How many index builds follow the documents. Each is a work, numbered as a chunk is. */
+int64_t mf_builds_after_copy(const mf_copy *copy, const mf_collection *collection);
 
 /* tools_engine.c */
 /* Whether the dump can start now. If so it has its share of the spool, or has none and will pass
@@ -70,6 +70,7 @@ void mf_restore_step_start(mf_work *work);
 
 /* driver_engine.c */
 void mf_drive_start(mf_work *work);
+int64_t mf_document_bytes(const mf_collection *collection);
 bool mf_has_validator(const mf_collection *collection);
 
 #endif

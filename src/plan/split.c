@@ -1,7 +1,7 @@
 /* How many chunks a collection gets, and which way each goes. */
 #include "internal.h"
 
-enum { COUNT_LIMIT_MS = 5000, MOST_CHUNKS = 20000, CHUNKS_PER_WORKER = 5 };
+enum { COUNT_LIMIT_MS = 5000, MOST_CHUNKS = 20000, CHUNKS_PER_WORKER = 6 };
 static const int64_t tiny_bytes = 4 * MF_MB;
 static const int64_t smallest_chunk = 2 * MF_MB;
 static const int64_t smallest_chosen_chunk = 8 * MF_MB, largest_chosen_chunk = 128 * MF_MB;

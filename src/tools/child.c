@@ -73,7 +73,7 @@ static void list_environment(mf_strings *variables) {
 }
 
 static void list_words(const mf_child_options *options, mf_strings *words) {
-  mf_child_launcher(words, options->file_limit);
+  mf_child_launcher(words);
   mf_strings_add(
       words, bson_strdup_printf("%s/%s%s", options->folder, options->program, mf_program_suffix));
   for (size_t i = 0; i < options->arguments->count; i++)
@@ -102,7 +102,7 @@ static int spawn(uv_loop_t *loop, mf_child *child, uv_file messages, uv_file sec
   mf_strings words = {0}, variables = {0};
   list_words(options, &words);
   list_environment(&variables);
-  uv_stdio_container_t streams[] = {inherit(options->input),
+  uv_stdio_container_t streams[] = {inherit(-1),
                                     inherit(options->output >= 0 ? options->output : messages),
                                     inherit(messages), inherit(secret)};
   /* Detached, so that Ctrl-C reaches only us. */

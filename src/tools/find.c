@@ -52,7 +52,7 @@ static void start_probe(uv_loop_t *loop, const char *folder, const char *program
   mf_child_options options = {folder,
                               program,
                               &arguments,
-                              .input = -1,
+
                               .output = -1,
                               .data = run,
                               .on_line = keep_first_line,

@@ -10,10 +10,8 @@ typedef struct mf_child mf_child;
 typedef struct {
   const char *folder, *program;
   const mf_strings *arguments;
-  uv_file input;      /* or -1 */
   uv_file output;     /* or -1 to treat it as stderr is treated */
   const char *secret; /* readable at mf_child_pipe_path; may be NULL */
-  int64_t file_limit;
   void *data;
   void (*on_line)(void *data, const char *line); /* a long line is cut */
   void (*on_end)(void *data, int64_t status, int signal);

@@ -69,7 +69,6 @@ static bool judge(mf_transfer *transfer, int64_t status, int signal) {
                                         "cannot start",
                                         "does not exist",
                                         NULL};
-  static const char *const no_space[] = {"no space left", "file too large", "quota exceeded", NULL};
   const struct mf_tool_report *report = transfer->report;
   const char *said = report->complaint ? report->complaint : "it gave no reason";
   mf_error *err = &transfer->err;
@@ -85,7 +84,6 @@ static bool judge(mf_transfer *transfer, int64_t status, int signal) {
   else
     return true;
   err->retryable = !mentions_any(said, lasting);
-  transfer->out_of_space = mentions_any(said, no_space);
   return mf_hint(err, "check that %s in %s can reach the %s", report->program,
                  transfer->tools->folder, transfer->uri->side);
 }
@@ -162,19 +160,19 @@ static void add_common_arguments(const mf_transfer *transfer, mf_strings *argume
     add_name(arguments, "--compressors", uri->compressors);
 }
 
-static bool start(uv_loop_t *loop, mf_transfer *transfer, mf_child_options options,
-                  mf_strings *arguments) {
-  transfer->ok = transfer->out_of_space = false;
-  transfer->documents = 0;
+static bool start(uv_loop_t *loop, mf_transfer *transfer, const char *program,
+                  mf_strings *arguments, uv_file output) {
   transfer->report = bson_malloc0(sizeof *transfer->report);
-  transfer->report->program = options.program;
+  transfer->report->program = program;
   char *config = config_text(transfer->uri);
-  options.folder = transfer->tools->folder;
-  options.arguments = arguments;
-  options.secret = config;
-  options.data = transfer;
-  options.on_line = read_line;
-  options.on_end = child_ended;
+  mf_child_options options = {.folder = transfer->tools->folder,
+                              .program = program,
+                              .arguments = arguments,
+                              .output = output,
+                              .secret = config,
+                              .data = transfer,
+                              .on_line = read_line,
+                              .on_end = child_ended};
   transfer->child = mf_child_start(loop, &options, &transfer->err);
   bson_free(config);
   mf_strings_clear(arguments);
@@ -183,17 +181,22 @@ static bool start(uv_loop_t *loop, mf_transfer *transfer, mf_child_options optio
   return transfer->child != NULL;
 }
 
-bool mf_dump_start(uv_loop_t *loop, mf_transfer *transfer) {
+bool mf_dump_start(uv_loop_t *loop, mf_transfer *transfer, uv_file *output) {
+  uv_file ends[2];
+  int status = uv_pipe(ends, 0, 0);
+  if (status < 0)
+    return mf_fail_system(&transfer->err, status, "start", "mongodump");
+  mf_pipe_widen(ends[0]);
   mf_strings arguments = {0};
   add_common_arguments(transfer, &arguments);
   mf_strings_add(&arguments, bson_strdup("--out=-"));
-  if (transfer->query_file)
-    add_name(&arguments, "--queryFile", transfer->query_file);
-  mf_child_options options = {.program = "mongodump",
-                              .input = -1,
-                              .output = transfer->data,
-                              .file_limit = transfer->size_limit};
-  return start(loop, transfer, options, &arguments);
+  add_name(&arguments, "--queryFile", transfer->file);
+  bool ok = start(loop, transfer, "mongodump", &arguments, ends[1]);
+  mf_file_close(&ends[1]);
+  if (!ok)
+    mf_file_close(&ends[0]);
+  *output = ends[0];
+  return ok;
 }
 
 bool mf_restore_start(uv_loop_t *loop, mf_transfer *transfer) {
@@ -211,9 +214,10 @@ bool mf_restore_start(uv_loop_t *loop, mf_transfer *transfer) {
   mf_strings_add(&arguments, bson_strdup_printf("--batchSize=%" PRId64, transfer->batch_documents));
   if (transfer->ignores_validator)
     mf_strings_add(&arguments, bson_strdup("--bypassDocumentValidation"));
-  mf_strings_add(&arguments, bson_strdup("-"));
-  mf_child_options options = {.program = "mongorestore", .input = transfer->data, .output = -1};
-  return start(loop, transfer, options, &arguments);
+  if (transfer->gzipped)
+    mf_strings_add(&arguments, bson_strdup("--gzip"));
+  add_name(&arguments, "--dir", transfer->file);
+  return start(loop, transfer, "mongorestore", &arguments, -1);
 }
 
 void mf_transfer_kill(mf_transfer *transfer) {
