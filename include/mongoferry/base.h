@@ -197,8 +197,8 @@ char *mf_environment(const char *name);
 
 /* Platform -------------------------------------------------------------------------------------*/
 
-/* The first call of main. In a process begun with mf_child_launcher it never returns. */
-void mf_platform_start(int argc, char **argv);
+/* The first call of main. */
+void mf_platform_start(void);
 /* Adds the words to put before a child's command, so that the child dies with this process.
  * Spawn it from the main thread. */
 void mf_child_launcher(mf_strings *words);

@@ -76,6 +76,7 @@ typedef struct {
   bson_t *indexes; /* the source's, as an array */
   mf_target_use target_use;
   int64_t target_documents; /* that it held before this job wrote to it */
+  int64_t final_documents;  /* that it held at the final check */
   int64_t estimated_documents, estimated_bytes;
   char *id_type;       /* the user's hint, or NULL */
   char *driver_reason; /* why the tools cannot carry it; NULL if they can */

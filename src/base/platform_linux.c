@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -22,20 +23,35 @@ void mf_child_launcher(mf_strings *words) {
   mf_strings_add(words, bson_strdup_printf("%d", (int)getpid()));
 }
 
-_Noreturn static void launch(char **argv) {
+_Noreturn static void launch(char **argv, char **environment) {
   int64_t parent;
   /* The parent may have died before the signal was armed. */
   if (!mf_parse_integer(argv[2], &parent) || prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 ||
       getppid() != parent)
     _exit(CANNOT_START);
-  execv(argv[LAUNCHER_WORDS], argv + LAUNCHER_WORDS);
-  fprintf(stderr, "cannot start %s: %s\n", argv[LAUNCHER_WORDS], strerror(errno));
+  execve(argv[LAUNCHER_WORDS], argv + LAUNCHER_WORDS, environment);
+  dprintf(STDERR_FILENO, "cannot start %s: %s\n", argv[LAUNCHER_WORDS], strerror(errno));
   _exit(CANNOT_START);
 }
 
-void mf_platform_start(int argc, char **argv) {
+/* libmongoc keeps statistics in a shared memory file, which a killed process leaves behind. */
+static void remove_driver_counters(void) {
+  char name[32];
+  snprintf(name, sizeof name, "/mongoc-%d", (int)getpid());
+  shm_unlink(name);
+}
+
+/* Runs before the libraries set themselves up, which a launcher has no use for. */
+static void before_libraries(int argc, char **argv, char **environment) {
   if (argc > LAUNCHER_WORDS && mf_equal(argv[1], launcher_word))
-    launch(argv);
+    launch(argv, environment);
+  remove_driver_counters();
+}
+__attribute__((section(".preinit_array"),
+               used)) static void (*const run_first)(int, char **, char **) = before_libraries;
+
+void mf_platform_start(void) {
+  remove_driver_counters();
   /* A closed pipe or a file size limit is then an error like any other. */
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN);

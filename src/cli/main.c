@@ -1,6 +1,6 @@
 #include "mongoferry/cli.h"
 
 int main(int argc, char **argv) {
-  mf_platform_start(argc, argv);
+  mf_platform_start();
   return (int)mf_cli_main(argc, argv);
 }

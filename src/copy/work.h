@@ -42,7 +42,7 @@ struct mf_copy {
 void mf_work_finish(mf_work *work);
 void mf_work_pass_on(mf_work *work, mf_step_kind next);
 /* After a passing fault the work goes to `retry`, with a delay. */
-void mf_work_fail(mf_work *work, mf_step_kind retry, const mf_error *err);
+void mf_work_fail(mf_work *work, mf_step_kind retry, const mf_error *cause);
 
 void mf_work_finish_chunk(mf_work *work, const mf_tally *tally);
 /* Saves a change to the work's chunk, of which `before` is the earlier form. */

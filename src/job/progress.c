@@ -9,6 +9,17 @@ static double effort_of(const mf_collection *collection) {
                   (collection->estimated_documents + 1) * DOCUMENT_EFFORT);
 }
 
+/* A repeated chunk finds its own earlier writes too, so then only the final count can tell. */
+static int64_t existing_ids(const mf_collection *collection) {
+  const mf_totals *totals = &collection->totals;
+  if (!mf_collection_is_merged(collection))
+    return 0;
+  if (totals->chunks_repeated == 0 || collection->final_documents == 0)
+    return totals->done.existing;
+  int64_t added = collection->final_documents - collection->target_documents;
+  return mf_clamp(totals->done.documents - added, 0, totals->done.existing);
+}
+
 mf_progress mf_collection_progress(const mf_collection *collection) {
   const mf_totals *totals = &collection->totals;
   bool copied = collection->stage >= MF_STAGE_INDEXING;
@@ -20,7 +31,7 @@ mf_progress mf_collection_progress(const mf_collection *collection) {
       .bytes = totals->done.bytes,
       .chunks = totals->chunks,
       .chunks_done = totals->chunks_done,
-      .existing = mf_collection_is_merged(collection) ? totals->done.existing : 0,
+      .existing = existing_ids(collection),
       .collections_done = collection->stage == MF_STAGE_DONE,
       .bytes_per_second = -1,
       .ms_left = -1,

@@ -47,7 +47,7 @@ static void cut_evenly(const bson_t *samples, int64_t total, int64_t pieces, bso
   bson_t sample;
   bson_iter_t id;
   for (bson_iter_t items = mf_items(samples); mf_next_document(&items, &sample);) {
-    int64_t reached = passed * pieces / total;
+    int64_t reached = passed * pieces / mf_max(total, 1);
     if (reached > piece && mf_find(&sample, "_id", &id) && mf_range_can_end_at(&id)) {
       bson_append_iter(cuts, MF_KEY(count++), -1, &id);
       piece = reached;

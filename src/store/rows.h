@@ -16,8 +16,8 @@ typedef enum {
 
 typedef struct {
   const char *name;
-  mf_column_type type;
   size_t offset;
+  mf_column_type type;
   int largest; /* of an enum */
 } mf_column;
 

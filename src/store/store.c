@@ -6,7 +6,7 @@
 enum { FORMAT = 1, BUSY_WAIT_MS = 5000 };
 
 #define COLUMN(name, type, field, largest)                                                         \
-  { name, MF_COLUMN_##type, offsetof(ROW, field), largest }
+  { name, offsetof(ROW, field), MF_COLUMN_##type, largest }
 
 #define ROW mf_job
 static const mf_column job_columns[] = {
@@ -49,6 +49,7 @@ static const mf_column collection_columns[] = {
     COLUMN("indexes", BSON, indexes, 0),
     COLUMN("target_use", ENUM, target_use, MF_TARGET_REPLACE),
     COLUMN("target_documents", INT64, target_documents, 0),
+    COLUMN("final_documents", INT64, final_documents, 0),
     COLUMN("estimated_documents", INT64, estimated_documents, 0),
     COLUMN("estimated_bytes", INT64, estimated_bytes, 0),
     COLUMN("id_type", TEXT, id_type, 0),

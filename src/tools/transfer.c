@@ -7,7 +7,7 @@ struct mf_tool_report {
   const char *program;
   char *complaint; /* the line that says why it failed, else its last line */
   bool complaint_is_final;
-  bool counted;
+  bool logs, counted;
   int64_t refused;
 };
 
@@ -41,14 +41,18 @@ static void read_line(void *data, const char *line) {
   mf_transfer *transfer = data;
   struct mf_tool_report *report = transfer->report;
   const char *tab = strchr(line, '\t');
-  const char *message = tab && isdigit((unsigned char)line[0]) ? tab + 1 : line;
+  bool stamped = tab && isdigit((unsigned char)line[0]);
+  const char *message = stamped ? tab + 1 : line;
+  bool panic = mf_starts_with(message, "panic: ");
+  /* Once the tool logs, a line with no time may be the rest of a document that it quotes. */
+  if (report->logs && !stamped && !panic)
+    return;
+  report->logs |= stamped;
   if (is_count_line(message, transfer)) {
     report->counted = true;
   } else if (!report->complaint_is_final) {
-    /* What follows a failure's first line may be the rest of a document that it quotes. */
-    report->complaint_is_final = mf_starts_with(message, "Failed: ") ||
-                                 mf_starts_with(message, "error ") ||
-                                 mf_starts_with(message, "panic: ") || strchr(message, '{');
+    report->complaint_is_final =
+        panic || mf_starts_with(message, "Failed: ") || mf_starts_with(message, "error ");
     bson_free(report->complaint);
     report->complaint = mf_redact(message);
   }

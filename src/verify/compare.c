@@ -114,10 +114,9 @@ static bool compare_lasting_counts(const mf_comparison *on, char **difference, m
   return true;
 }
 
-static bool compare_count(const mf_comparison *on, side which, char **difference, mf_error *err) {
-  int64_t read = on->collection->totals.done.documents, now;
-  if (!count_side(on, which, &now, err))
-    return false;
+static bool compare_count(const mf_comparison *on, side which, int64_t now, char **difference,
+                          mf_error *err) {
+  int64_t read = on->collection->totals.done.documents;
   if (now == read || (now > read && which == TARGET && on->target_may_hold_more))
     return true;
   if (now < read && mf_has_expiry(on))
@@ -128,12 +127,16 @@ static bool compare_count(const mf_comparison *on, side which, char **difference
   return true;
 }
 
-bool mf_compare_target_count(const mf_comparison *on, char **difference, mf_error *err) {
-  return compare_count(on, TARGET, difference, err);
+bool mf_compare_target_count(const mf_comparison *on, int64_t *documents, char **difference,
+                             mf_error *err) {
+  return count_side(on, TARGET, documents, err) &&
+         compare_count(on, TARGET, *documents, difference, err);
 }
 
 bool mf_compare_source_count(const mf_comparison *on, char **difference, mf_error *err) {
-  return compare_count(on, SOURCE, difference, err);
+  int64_t documents;
+  return count_side(on, SOURCE, &documents, err) &&
+         compare_count(on, SOURCE, documents, difference, err);
 }
 
 bool mf_compare_contents(const mf_comparison *on, char **difference, mf_error *err) {

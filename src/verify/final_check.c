@@ -65,9 +65,9 @@ static char *find_schema_difference(const checking *check, const mf_comparison *
                          : NULL;
 }
 
-static bool find_difference(const checking *check, mf_comparison *on, char **difference,
+static bool find_difference(const checking *check, mf_comparison *on, mf_collection *collection,
                             mf_error *err) {
-  const mf_collection *collection = on->collection;
+  char **difference = &collection->difference;
   bool has_documents = collection->kind != MF_VIEW;
   bool still = check->writes[collection->position] == MF_WRITES_NONE;
   char *change = NULL;
@@ -91,7 +91,8 @@ static bool find_difference(const checking *check, mf_comparison *on, char **dif
                              (on->source_has_moved && collection->totals.chunks_repeated > 0);
   bool rolled = on->source_has_moved && mf_get_bool(collection->source.options, "capped");
   *difference = find_schema_difference(check, on);
-  return *difference || !has_documents || rolled || mf_compare_target_count(on, difference, err);
+  return *difference || !has_documents || rolled ||
+         mf_compare_target_count(on, &collection->final_documents, difference, err);
 }
 
 static bool check_collection(void *context, size_t index, mf_links *links, mf_error *err) {
@@ -102,7 +103,7 @@ static bool check_collection(void *context, size_t index, mf_links *links, mf_er
             mf_list_indexes(&links->target, &collection->target, &target_indexes, err);
   mf_comparison on = {links, check->ends, collection, .target_indexes = target_indexes};
   mf_replace(&collection->difference, NULL);
-  ok = ok && find_difference(check, &on, &collection->difference, err);
+  ok = ok && find_difference(check, &on, collection, err);
   bson_destroy(target_indexes);
   return ok || mf_context(err, "cannot check %s", mf_namespace_of(&collection->source).text);
 }

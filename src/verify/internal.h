@@ -26,7 +26,8 @@ bool mf_has_expiry(const mf_comparison *on);
 /* These leave `difference` NULL if there is none. None counts expired documents as one. */
 
 /* The target against what was read. */
-bool mf_compare_target_count(const mf_comparison *on, char **difference, mf_error *err);
+bool mf_compare_target_count(const mf_comparison *on, int64_t *documents, char **difference,
+                             mf_error *err);
 /* The source, as it is now, against what was read. */
 bool mf_compare_source_count(const mf_comparison *on, char **difference, mf_error *err);
 /* The source's documents, as they are now, against those that were read. It reads them all. */

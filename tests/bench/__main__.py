@@ -54,7 +54,7 @@ def time_set(name, source, target, arguments, chance):
         each = " ".join(f"{run.seconds:.2f}" for run in runs[contender])
         print(
             f"| {name} x{scale:.2f} | {contender} | {figures.seconds:.2f} | {each} "
-            f"| {figures.cpu:.2f} | {own} | {figures.largest_mb:.0f} |",
+            f"| {figures.cpu:.2f} | {own} | {figures.total_mb:.0f} |",
             flush=True,
         )
     return medians
@@ -91,7 +91,7 @@ def main():
         os.environ["MONGOFERRY_HOME"] = str(Path(folder) / "home")
         version = source.client.server_info()["version"]
         print(f"Seed {arguments.seed}, {os.cpu_count()} cores, MongoDB {version}\n")
-        print("| Set | Contender | Seconds | Runs | CPU seconds | Own MB | Largest process, MB |")
+        print("| Set | Contender | Seconds | Runs | CPU seconds | Own MB | MB with children |")
         print("|---" * 7 + "|")
         results = {
             name: time_set(name, source, target, arguments, chance) for name in arguments.sets

@@ -1,5 +1,6 @@
 """Timing one command from an empty target to a proven copy."""
 
+import contextlib
 import dataclasses
 import os
 import statistics
@@ -9,32 +10,38 @@ import threading
 import time
 from pathlib import Path
 
+import psutil
+
 
 @dataclasses.dataclass
 class Figures:
     seconds: float
     cpu: float  # children included
     own_mb: float  # the peak of the first process
-    largest_mb: float  # the peak of the largest process
+    total_mb: float  # the peak with its children
 
     @classmethod
     def median(cls, runs):
         return cls(*map(statistics.median, zip(*map(dataclasses.astuple, runs), strict=True)))
 
 
+def megabytes(pid, field):
+    return int(Path(f"/proc/{pid}/status").read_text().split(field)[1].split()[0]) / 1024
+
+
 class PeakMemory(threading.Thread):
     def __init__(self, pid):
         super().__init__()
-        self.status = Path(f"/proc/{pid}/status")
+        self.pid = pid
         self.ended = threading.Event()
-        self.mb = 0
+        self.own = self.total = 0
 
     def run(self):
-        while not self.ended.wait(0.02):
-            try:
-                self.mb = int(self.status.read_text().split("VmHWM:")[1].split()[0]) / 1024
-            except (OSError, IndexError):
-                return
+        while not self.ended.wait(0.2):
+            with contextlib.suppress(OSError, IndexError, psutil.Error):
+                self.own = megabytes(self.pid, "VmHWM:")
+                family = (self.pid, *(child.pid for child in psutil.Process(self.pid).children()))
+                self.total = max(self.total, sum(megabytes(pid, "VmRSS:") for pid in family))
 
 
 def fingerprint(server, name):
@@ -66,4 +73,4 @@ def measure(command, target, database, expected):
             raise RuntimeError(f"{command} failed:\n{output.read().decode()[-2000:]}")
     if fingerprint(target, database) != expected:
         raise RuntimeError(f"{command} did not copy {database} exactly")
-    return Figures(seconds, usage.ru_utime + usage.ru_stime, memory.mb, usage.ru_maxrss / 1024)
+    return Figures(seconds, usage.ru_utime + usage.ru_stime, memory.own, memory.total)

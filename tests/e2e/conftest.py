@@ -1,0 +1,102 @@
+import contextlib
+import shutil
+import subprocess
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support.ferry import Ferry  # noqa: E402
+from support.servers import Server  # noqa: E402
+
+ARGUMENTS = (
+    *("--wiredTigerCacheSizeGB", "1", "--oplogSize", "512"),
+    *("--setParameter", "enableTestCommands=1", "--setParameter", "ttlMonitorSleepSecs=1"),
+    *("--setParameter", "diagnosticDataCollectionEnabled=false"),
+)
+
+
+@contextlib.contextmanager
+def servers_in(folder):
+    with contextlib.ExitStack() as stack:
+        stack.callback(shutil.rmtree, folder)
+
+        def start(name, replica_set="rs", arguments=(), mongod=None):
+            server = Server(folder / name, replica_set, (*ARGUMENTS, *arguments), mongod)
+            return stack.enter_context(server)
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    with servers_in(tmp_path_factory.mktemp("shared")) as start:
+        yield {name: start(name, name) for name in ("source", "target")} | {
+            "standalone": start("standalone", None)
+        }
+
+
+@pytest.fixture
+def new_server(tmp_path_factory):
+    """Starts servers for one test alone."""
+    with servers_in(tmp_path_factory.mktemp("own")) as start:
+        yield start
+
+
+def emptied(server):
+    server.clear()
+    return server
+
+
+@pytest.fixture
+def source(shared):
+    return emptied(shared["source"])
+
+
+@pytest.fixture
+def target(shared):
+    return emptied(shared["target"])
+
+
+@pytest.fixture
+def standalone(shared):
+    return emptied(shared["standalone"])
+
+
+@pytest.fixture
+def ferry(tmp_path, source, target):
+    with contextlib.closing(Ferry(tmp_path / "home", source, target)) as commands:
+        yield commands
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """Mounts a real, tiny file system."""
+    folder = tmp_path / "disk"
+    folder.mkdir()
+
+    def mount(size):
+        words = ["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", folder]
+        if subprocess.run(words, capture_output=True).returncode != 0:
+            pytest.skip("this user may not mount a file system")
+        return folder
+
+    yield mount
+    subprocess.run(["umount", "--lazy", folder], capture_output=True)
+
+
+@pytest.fixture(scope="session")
+def certificate(tmp_path_factory):
+    """A self-signed certificate for 127.0.0.1, and its key."""
+    folder = tmp_path_factory.mktemp("tls")
+    certificate, key = folder / "certificate.pem", folder / "key.pem"
+    subprocess.run(
+        [
+            *("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2"),
+            *("-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"),
+            *("-out", certificate, "-keyout", key),
+        ],
+        check=True,
+        capture_output=True,
+    )
+    return certificate, key
