@@ -88,8 +88,9 @@ static bool judge(mf_transfer *transfer, int64_t status, int signal) {
   else
     return true;
   err->retryable = !mentions_any(said, lasting);
-  return mf_hint(err, "check that %s in %s can reach the %s", report->program,
-                 transfer->tools->folder, transfer->uri->side);
+  return mf_hint(err,
+                 "remove that cause and resume; --tools-dir picks other tools than those in %s",
+                 transfer->tools->folder);
 }
 
 static void drop_report(mf_transfer *transfer) {

@@ -8,10 +8,9 @@ import statistics
 import tempfile
 from pathlib import Path
 
+from bench.measure import Figures, fingerprint, measure
 from support.datasets import SETS, Maker
 from support.servers import ROOT, Server
-
-from bench.measure import Figures, fingerprint, measure
 
 SERVER_ARGUMENTS = ("--wiredTigerCacheSizeGB", "4", "--oplogSize", "2048")
 TUNING = "--numInsertionWorkersPerCollection 4 --bypassDocumentValidation"

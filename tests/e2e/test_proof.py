@@ -93,7 +93,7 @@ def test_a_duplicate_key_does_not_hide_a_write_concern_error(ferry, source, targ
             run.wait(1)
     assert message in run.err
     assert run.json["chunks_done"] == 0
-    ferry.resume()
+    ferry.resume("--retries", 1)
     assert_all_copied(source, target)
 
 

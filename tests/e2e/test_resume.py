@@ -84,8 +84,8 @@ def test_a_write_from_before_the_kill_lands_during_the_resume(ferry, source, tar
         assert collection(target, "shop.orders").count_documents({}) == 0
     second.wait()
     target.client.shop.command("profile", 0)
-    first = {"command.insert": "orders", "appName": "mongoferry", "errCode": 11000}
-    assert target.client.shop.system.profile.find_one(first), "the two writes did not meet"
+    first = target.client.shop.system.profile.find_one({"ninserted": {"$gt": 0}})
+    assert first["appName"] == "mongorestore"
     assert_all_copied(source, target)
 
 
