@@ -138,6 +138,8 @@ mf_label mf_size_label(int64_t bytes);                   /* 1.2 GB */
 mf_label mf_duration_label(int64_t milliseconds);        /* 3m 07s */
 mf_label mf_time_label(int64_t unix_milliseconds);       /* 2027-01-02T15:04:05Z */
 int64_t mf_now_ms(void);
+/* For durations: it never jumps. */
+int64_t mf_steady_ms(void);
 
 /* Secrets --------------------------------------------------------------------------------------*/
 

@@ -5,30 +5,40 @@
 #include "mongoferry/plan.h"
 #include "mongoferry/tools.h"
 
-/* The reader: a query's documents in raw batches of bounded size. It lives on the stack. */
+/* The reader: a query's documents in raw pages of bounded size. It lives on the stack. */
 
 typedef struct {
   const char *db, *collection;
   const bson_t *query;
+  const bson_t *records; /* the bounds of an MF_CHUNK_RECORDS, or NULL */
   bool natural_order;
   bool digests;
   int64_t document_bytes; /* a first guess; 0 if there is none */
-  int64_t most_documents; /* in one batch */
+  int64_t page_size;      /* 0 to choose */
+  int64_t most_documents; /* in one page */
 } mf_read;
 
 typedef struct {
-  mf_cursor cursor; /* its `batch` holds the documents */
+  void *block; /* the memory to bson_free */
+  uint8_t *array;
+  uint32_t length, count;
+} mf_page;
+
+typedef struct {
+  mf_cursor cursor;
   mf_read read;
-  uint32_t count; /* in this batch */
+  int64_t record;
+  bool ended; /* no page follows */
   mf_tally tally;
 } mf_reader;
 
 void mf_reader_open(mf_reader *reader, mf_conn *conn, const mf_read *read, mf_error *err);
-bool mf_reader_next(mf_reader *reader);
+/* A page may be empty. */
+bool mf_reader_next(mf_reader *reader, mf_page *page);
 /* False if the reader failed. */
 bool mf_reader_close(mf_reader *reader);
 
-/* The sink: writes batches so that writing them again does no harm. */
+/* The sink: writes pages so that writing them again does no harm. */
 
 /* What it means when a document's _id is on the target already. */
 typedef enum {
@@ -47,8 +57,8 @@ typedef struct {
   int64_t existing;
 } mf_sink;
 
-/* After success every document of the array is on the target, and a majority has it. */
-bool mf_sink_write(mf_sink *sink, const bson_t *batch, uint32_t count, mf_error *err);
+/* After success every document of the page is on the target, and a majority has it. */
+bool mf_sink_write(mf_sink *sink, const mf_page *page, mf_error *err);
 
 /* The spool: the folder in which dumped chunks wait. Starts as {0}. */
 
@@ -66,13 +76,6 @@ bool mf_spool_open(mf_spool *spool, const char *folder, int64_t limit, mf_error 
 void mf_spool_close(mf_spool *spool);
 
 /* The scheduler. */
-
-typedef enum {
-  MF_DUMP_WORKERS,
-  MF_RESTORE_WORKERS,
-  MF_INSERTION_WORKERS,
-  MF_DRIVER_WORKERS,
-} mf_worker_kind;
 
 typedef struct {
   uv_loop_t *loop;
@@ -94,7 +97,7 @@ mf_copy *mf_copy_new(const mf_copy_setup *setup);
 bool mf_copy_run(mf_copy *copy, mf_error *err);
 /* These are for the loop's callbacks while the copy runs. */
 /* Growing starts workers at once; shrinking lets running chunks finish. */
-void mf_copy_resize(mf_copy *copy, mf_worker_kind kind, int64_t count);
+void mf_copy_resize(mf_copy *copy, mf_option_id workers, int64_t count);
 /* Running chunks finish, and no other starts. */
 void mf_copy_pause(mf_copy *copy);
 void mf_copy_kill_children(mf_copy *copy);

@@ -19,6 +19,7 @@ enum {
   MF_CODE_INDEX_OPTIONS_CONFLICT = 85,
   MF_CODE_INDEX_KEY_CONFLICT = 86,
   MF_CODE_DUPLICATE_KEY = 11000,
+  MF_CODE_STALE_PLAN = INT32_MAX, /* ours: a chunk's bounds no longer mean what they did */
 };
 
 /* Documents: a path may be dotted, and a NULL document has no fields ---------------------------*/
@@ -46,6 +47,9 @@ bool mf_same_value(const bson_iter_t *a, const bson_iter_t *b);
 /* The document's _id as Extended JSON, shortened to suit a message. */
 char *mf_id_text(const bson_t *document);
 
+/* Appends a document to a short array, and destroys the document. */
+void mf_push(bson_t *array, bson_t *document);
+
 /* The key of an array's item, valid to the end of the enclosing block. */
 #define MF_KEY(index) mf_array_key((char[16]){0}, (uint32_t)(index))
 const char *mf_array_key(char buffer[16], uint32_t index);
@@ -61,6 +65,8 @@ bool mf_query_survives_json(const bson_t *query);
 
 /* Whether a range may end at this value. */
 bool mf_range_can_end_at(const bson_iter_t *value);
+/* Whether a comparison with one can match the other. */
+bool mf_same_bracket(const bson_iter_t *a, const bson_iter_t *b);
 /* Either end may be NULL. */
 bson_t *mf_range_new(const bson_iter_t *min, const bson_iter_t *max);
 /* The query for the documents in a range, of whatever _id type, that match `filter` (or NULL). */
@@ -80,21 +86,27 @@ typedef struct {
   char *key_password;  /* of the client certificate's key, or NULL */
   char *compressors;   /* or NULL */
   bool suits_no_tools; /* it asks for something that the tools cannot be told */
+  int revision;        /* rises when clients should be made anew */
 } mf_uri;
 
 /* No error quotes any part of the URI that could be a secret. */
 mf_uri *mf_uri_new(const char *side, const char *text, mf_error *err);
 void mf_uri_free(mf_uri *uri);
+/* Turns compression on, unless the user chose compressors. No thread may be using the URI. */
+void mf_uri_compress(mf_uri *uri);
 
 /* Connections: each belongs to one thread at a time, and connects on first use -----------------*/
 
 typedef struct {
   const mf_uri *uri;
   mongoc_client_t *client;
+  int revision;
   bool faulty;
 } mf_conn;
 
 void mf_conn_close(mf_conn *conn);
+/* For between tasks. A new client has no cool-down to sit out, and finds the primary afresh. */
+void mf_conn_close_if_faulty(mf_conn *conn);
 
 /* A target that has lost its majority becomes a fault to report, rather than an endless wait. */
 enum { MF_MAJORITY_WAIT_MS = 120000 };
@@ -130,6 +142,14 @@ void mf_cursor_open(mf_cursor *cursor, mf_conn *conn, const char *db, bson_t *co
 /* Moves to the next batch, which may be empty. */
 bool mf_cursor_next_batch(mf_cursor *cursor);
 bool mf_cursor_next(mf_cursor *cursor, bson_t *view);
+/* Hands over the memory of the current batch, for bson_free. `array` points at the batch in it. */
+void *mf_cursor_take_batch(mf_cursor *cursor, uint8_t **array);
+/* Runs a command on the cursor's own server, like mf_command. A failure fails the cursor. */
+bool mf_cursor_command(mf_cursor *cursor, bson_t *command, bson_t *reply);
+/* Makes a find scan in natural order, from after this record number; 0 is the beginning. */
+void mf_append_record_start(bson_t *find, int64_t after);
+/* The number of the last record in the current batch of such a scan; 0 if it is not given. */
+int64_t mf_cursor_record(const mf_cursor *cursor);
 /* False if the cursor failed. */
 bool mf_cursor_close(mf_cursor *cursor);
 
@@ -148,6 +168,7 @@ typedef struct {
   char *identity;           /* of the deployment, however it is reached; NULL if unreadable */
   char *auth_source;
   bool is_router, is_writable;
+  bool is_distant, is_narrow; /* its link, by round trip and by bandwidth */
   bool keeps_zero_timestamps; /* it knows bypassEmptyTsReplacement */
   int64_t largest_batch;      /* documents in one write command */
 } mf_server;
@@ -155,6 +176,7 @@ typedef struct {
 enum { MF_WIRE_4_4 = 9, MF_WIRE_5_3 = 16 };
 
 bool mf_server_inspect(mf_conn *conn, mf_server *server, mf_error *err);
+void mf_server_judge_link(mf_conn *conn, mf_server *server);
 void mf_server_clear(mf_server *server);
 /* True when both are surely one deployment. */
 bool mf_servers_are_one(const mf_server *a, const mf_server *b);
@@ -183,8 +205,9 @@ struct mf_task {
 };
 
 mf_crew *mf_crew_new(uv_loop_t *loop, const mf_uri *source, const mf_uri *target);
-/* How often mf_crew_each tries a step again after a passing fault. At first, never. */
-void mf_crew_set_retries(mf_crew *crew, int64_t retries);
+/* How many steps mf_crew_each runs at once, and how often it tries one again after a passing fault.
+ * At first two, and never. */
+void mf_crew_configure(mf_crew *crew, int64_t at_once, int64_t retries);
 /* Starts the task at once, on a new thread if none is idle: callers do the limiting. */
 void mf_crew_start(mf_crew *crew, mf_task *task);
 /* No task may be running. The loop must run once more afterwards. */

@@ -16,11 +16,23 @@ typedef enum {
   MF_OPT_UPSERT,
   MF_OPT_SKIP_INDEXES,
   MF_OPT_ALLOW_SOURCE_WRITES,
+  MF_OPT_ENGINE,
   MF_OPT_CHUNK_SIZE_MB,
+  MF_OPT_PARTITIONER,
+  MF_OPT_PARTITION_FIELDS,
+  MF_OPT_BOUNDARIES,
+  MF_OPT_PARTITIONS,
+  MF_OPT_MAX_SKIP,
+  MF_OPT_EXACT_COUNT,
+  MF_OPT_ALL_OBJECT_IDS,
   MF_OPT_DUMP_WORKERS,
   MF_OPT_RESTORE_WORKERS,
   MF_OPT_INSERTION_WORKERS,
   MF_OPT_DRIVER_WORKERS,
+  MF_OPT_READ_WORKERS,
+  MF_OPT_PAGE_SIZE,
+  MF_OPT_MEMORY_MB,
+  MF_OPT_COMPRESSION,
   MF_OPT_RETRIES,
   MF_OPT_SPOOL_DIR,
   MF_OPT_SPOOL_LIMIT_MB,
@@ -40,8 +52,9 @@ typedef enum {
   MF_SWITCH,
   MF_NUMBER,
   MF_STRING,
-  MF_PATH, /* made absolute, so that a resume from another folder means the same */
-  MF_LIST, /* text, or @FILE for a file's text */
+  MF_CHOICE, /* one of the words in `choices` */
+  MF_PATH,   /* made absolute, so that a resume from another folder means the same */
+  MF_LIST,   /* text, or @FILE for a file's text */
 } mf_option_type;
 
 /* Which commands take an option. */
@@ -63,6 +76,7 @@ typedef struct {
   const char *fallback;      /* the default value, or NULL */
   const char *fallback_help; /* what happens without a value, where no one value says it */
   int64_t minimum, maximum;
+  const char *choices; /* split by ", " */
 } mf_option;
 
 extern const mf_option mf_option_table[MF_OPTION_COUNT];

@@ -10,6 +10,7 @@ typedef struct {
   char *db, *name;               /* either may hold `*` */
   char *target_db, *target_name; /* NULL for the source's */
   bson_t *filter;
+  bson_t *partitioning; /* NULL for the job's */
   char *id_type;
   bool excludes;
   bool always_pattern; /* else a collection with this very name is all that it means */
@@ -20,9 +21,11 @@ typedef struct {
 typedef struct {
   mf_rule *rules;
   size_t count;
+  bson_t *partitioning;
+  const char *id_type;
 } mf_selection;
 
-/* Reads --collections and --exclude. */
+/* Reads --collections, --exclude and the options of the partitioners. */
 bool mf_selection_read(mf_selection *selection, const mf_options *options, mf_error *err);
 void mf_selection_clear(mf_selection *selection);
 /* Lists the part of the source that the selection could match. */
@@ -41,6 +44,9 @@ typedef struct {
   mf_crew *crew;
 } mf_ends;
 
+/* How many short commands are worth having under way at once. */
+int64_t mf_round_trips_at_once(const mf_ends *ends);
+
 /* Fills the job's collections, in their order, or refuses the job. It writes nothing. */
 bool mf_plan_make(mf_job *job, const mf_selection *selection, const mf_options *options,
                   const mf_ends *ends, mf_error *err);
@@ -51,6 +57,7 @@ typedef struct {
   int64_t chunk_bytes; /* 0 to choose */
   int64_t workers;     /* that will share the chunks */
   int64_t spool_limit;
+  bool may_scan; /* chunks may be stretches of natural order, which only the driver can read */
   const mf_server *source;
 } mf_split_settings;
 
@@ -58,6 +65,7 @@ typedef struct {
   mf_chunk *chunks;
   size_t count;
   int64_t documents, bytes;  /* estimates for what matches the filter */
+  const char *method;        /* the partitioner that was used; NULL for a single chunk */
   const char *driver_reason; /* why some chunks skip the tools, or NULL */
 } mf_split;
 
@@ -69,5 +77,7 @@ bson_t *mf_chunk_query(const mf_collection *collection, const mf_chunk *chunk);
 bool mf_keeps_order(const mf_collection *collection);
 /* The driver_reason of a collection that is not worth starting two processes for. */
 extern const char mf_reason_tiny[];
+/* That of any other under --engine driver. */
+extern const char mf_reason_engine[];
 
 #endif

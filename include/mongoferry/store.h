@@ -28,7 +28,10 @@ typedef enum { MF_TARGET_CREATE = 0, MF_TARGET_KEEP = 1, MF_TARGET_REPLACE = 2 }
 
 typedef enum { MF_ROUTE_TOOLS = 0, MF_ROUTE_DRIVER = 1 } mf_route;
 
-typedef enum { MF_CHUNK_ID_RANGE = 0 } mf_chunk_kind;
+typedef enum {
+  MF_CHUNK_ID_RANGE = 0, /* {min, max, where}: a range of _ids, among what matches a query */
+  MF_CHUNK_RECORDS = 1,  /* {after, through, process}: a stretch of one server's natural order */
+} mf_chunk_kind;
 
 typedef enum {
   MF_CHUNK_UNTOUCHED = 0,
@@ -78,8 +81,10 @@ typedef struct {
   int64_t target_documents; /* that it held before this job wrote to it */
   int64_t final_documents;  /* that it held at the final check */
   int64_t estimated_documents, estimated_bytes;
-  char *id_type;       /* the user's hint, or NULL */
-  char *driver_reason; /* why the tools cannot carry it; NULL if they can */
+  bson_t *partitioning; /* what the user asked of the partitioners */
+  char *method;         /* the one that made the chunks; NULL for a single chunk */
+  char *id_type;        /* the user's hint, or NULL */
+  char *driver_reason;  /* why the tools cannot carry it; NULL if they can */
   bool indexed_first;
   mf_stage stage;
   char *error;      /* why it stopped; a resume tries again */
@@ -120,6 +125,8 @@ void mf_chunks_free(mf_chunk *chunks, size_t count);
 void mf_totals_add(mf_totals *totals, const mf_chunk *chunk, int sign);
 void mf_tally_add(mf_tally *sum, const mf_tally *part, int sign);
 
+/* A measure of the work of writing: a document costs the target as much as some more bytes. */
+int64_t mf_effort(int64_t bytes, int64_t documents);
 /* Whether its documents are added to others, under --append. */
 bool mf_collection_is_merged(const mf_collection *collection);
 
@@ -147,6 +154,7 @@ bool mf_store_load_chunks(mf_store *store, const mf_collection *collection, mf_c
 
 /* These join one transaction, and mf_store_commit reports the first failure among them. */
 void mf_store_forget_collections(mf_store *store);
+void mf_store_forget_chunks(mf_store *store, const mf_collection *collection);
 void mf_store_put_job(mf_store *store, const mf_job *job);
 void mf_store_put_collection(mf_store *store, const mf_collection *collection);
 void mf_store_put_chunk(mf_store *store, const mf_collection *collection, const mf_chunk *chunk);

@@ -67,3 +67,7 @@ int64_t mf_now_ms(void) {
   uv_gettimeofday(&now);
   return now.tv_sec * 1000 + now.tv_usec / 1000;
 }
+
+int64_t mf_steady_ms(void) {
+  return (int64_t)(uv_hrtime() / 1000000);
+}

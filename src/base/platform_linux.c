@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -52,6 +53,11 @@ __attribute__((section(".preinit_array"),
 
 void mf_platform_start(void) {
   remove_driver_counters();
+  /* Pages come and go by the thousand. Reusing their memory saves faulting it in each time, and
+   * few arenas keep what is held back from growing with the threads. */
+  mallopt(M_ARENA_MAX, 1);
+  mallopt(M_MMAP_THRESHOLD, 8 * MF_MB);
+  mallopt(M_TRIM_THRESHOLD, 32 * MF_MB);
   /* A closed pipe or a file size limit is then an error like any other. */
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN);

@@ -35,6 +35,8 @@ static char *description(mf_option_id id) {
   mf_text_add(&text, "%s", option->help);
   if (option->type == MF_NUMBER)
     mf_text_add(&text, " From %" PRId64 " to %" PRId64 ".", option->minimum, option->maximum);
+  if (option->choices)
+    mf_text_add(&text, " One of %s.", option->choices);
   if (fallback)
     mf_text_add(&text, " Default: %s", fallback);
   return text.data;

@@ -26,7 +26,9 @@ static bool prepare(mf_task *task, mf_links *links) {
   const mf_collection *collection = step->work->collection;
   return mf_split_collection(&links->source, collection, &step->settings, &step->split,
                              &task->err) &&
-         mf_target_prepare(&links->target, collection, step->with_indexes, &step->made, &task->err);
+         (collection->stage != MF_STAGE_WAITING ||
+          mf_target_prepare(&links->target, collection, step->with_indexes, &step->made,
+                            &task->err));
 }
 
 static void log_plan(const mf_collection *collection, const char *driver_reason) {
@@ -40,6 +42,8 @@ static void log_plan(const mf_collection *collection, const char *driver_reason)
     mf_text_add(&line, ", a view");
   else
     mf_text_add(&line, ", about %s", mf_size_label(collection->estimated_bytes).text);
+  if (collection->method)
+    mf_text_add(&line, ", split by %s", collection->method);
   if (totals->chunks_by_tools > 0)
     mf_text_add(&line, ", %s through the tools",
                 mf_noun_label(totals->chunks_by_tools, "chunk").text);
@@ -53,14 +57,22 @@ static void log_plan(const mf_collection *collection, const char *driver_reason)
 static void adopt(preparation *step) {
   mf_copy *copy = step->work->copy;
   mf_collection *collection = step->work->collection;
-  mf_end planned = collection->target;
-  collection->target = step->made.end;
-  step->made.end = planned;
+  bool anew = collection->stage != MF_STAGE_WAITING;
+  if (anew) {
+    mf_store_forget_chunks(copy->setup.store, collection);
+    collection->totals = (mf_totals){0};
+  } else {
+    mf_end planned = collection->target;
+    collection->target = step->made.end;
+    step->made.end = planned;
+    collection->indexed_first = step->with_indexes;
+  }
+  mf_replace(&collection->method, step->split.method);
   collection->estimated_documents = step->split.documents;
   collection->estimated_bytes = step->split.bytes;
-  collection->indexed_first = step->with_indexes;
   for (size_t i = 0; i < step->split.count; i++) {
     mf_chunk *chunk = &step->split.chunks[i];
+    chunk->state = anew ? MF_CHUNK_TOUCHED : MF_CHUNK_UNTOUCHED;
     mf_totals_add(&collection->totals, chunk, 1);
     mf_store_put_chunk(copy->setup.store, collection, chunk);
     mf_copy_add_chunk(copy, collection, chunk);
@@ -86,14 +98,16 @@ static void prepared(mf_task *task) {
 
 void mf_prepare_start(mf_work *work) {
   const mf_copy *copy = work->copy;
+  bool by_driver = work->collection->driver_reason != NULL;
   preparation *step = bson_malloc0(sizeof *step);
   step->task = (mf_task){.work = prepare, .done = prepared, .data = step};
   step->work = work;
   step->with_indexes = has_indexes(copy, work->collection) && mf_indexes_go_first(work->collection);
   step->settings = (mf_split_settings){
       .chunk_bytes = mf_option_number(copy->setup.options, MF_OPT_CHUNK_SIZE_MB) * MF_MB,
-      .workers = copy->pools[MF_RESTORE].limit,
-      .spool_limit = copy->setup.spool->limit,
+      .workers = copy->pools[by_driver ? MF_DRIVE : MF_RESTORE].limit,
+      .spool_limit = by_driver ? 0 : copy->setup.spool->limit,
+      .may_scan = by_driver && work->collection->stage == MF_STAGE_WAITING,
       .source = &copy->setup.ends->source,
   };
   mf_crew_start(copy->setup.ends->crew, &step->task);
@@ -108,7 +122,7 @@ static bool build_indexes(mf_task *task, mf_links *links) {
 static void indexes_built(mf_task *task) {
   mf_work *work = task->data;
   if (task->ok) {
-    if (--work->copy->builds_left[work->collection->position] == 0)
+    if (--work->copy->tracks[work->collection->position].builds == 0)
       mf_copy_advance(work->copy, work->collection, MF_STAGE_DONE);
     mf_work_finish(work);
   } else {

@@ -1,5 +1,7 @@
-/* One chunk from a reader to a sink, on a thread of the crew. */
+/* One chunk from a reader, on a thread of the crew, to the writers. */
 #include "work.h"
+
+static const int64_t largest_page = 16 * MF_MB;
 
 typedef struct {
   mf_task task;
@@ -22,6 +24,43 @@ static mf_existing_rule existing_rule(const mf_options *options) {
                                                 : MF_EXISTING_IS_OURS;
 }
 
+/* Passes a page on. A chunk's only page is written here, which spares it the writers' queue. */
+static bool pass_on(mf_conveyor *conveyor, mf_lane *lane, const mf_page *page, bool only_page) {
+  if (!only_page)
+    return mf_conveyor_send(conveyor, lane, page);
+  lane->failed = !mf_sink_write(&lane->sink, page, &lane->err);
+  bson_free(page->block);
+  mf_conveyor_refund(conveyor, page->length);
+  return !lane->failed;
+}
+
+/* Memory is set aside before each read, for the largest page that the server could answer with. */
+static bool move_pages(drive *step, mf_conn *source, const mf_read *read, mf_lane *lane) {
+  mf_copy *copy = step->work->copy;
+  mf_error *err = &step->task.err;
+  int64_t reserved = step->work->step == MF_DRIVE_TINY ? step->work->chunk.weight : largest_page;
+  mf_conveyor_reserve(copy->conveyor, reserved);
+  mf_reader reader;
+  mf_reader_open(&reader, source, read, err);
+  mf_page page;
+  bool ok = true;
+  for (bool first = true; ok && mf_reader_next(&reader, &page); first = false) {
+    mf_conveyor_refund(copy->conveyor, reserved - page.length);
+    ok = pass_on(copy->conveyor, lane, &page, first && reader.ended) &&
+         (!copy->failed || mf_fail(err, "the job has stopped"));
+    reserved = ok && !reader.ended ? largest_page : 0;
+    if (reserved > 0)
+      mf_conveyor_reserve(copy->conveyor, reserved);
+  }
+  mf_conveyor_refund(copy->conveyor, reserved);
+  step->tally = reader.tally;
+  ok &= mf_reader_close(&reader);
+  if (mf_conveyor_drain(copy->conveyor, lane))
+    return ok;
+  *err = lane->err;
+  return false;
+}
+
 static bool copy_chunk(mf_task *task, mf_links *links) {
   drive *step = task->data;
   const mf_work *work = step->work;
@@ -33,28 +72,24 @@ static bool copy_chunk(mf_task *task, mf_links *links) {
   mf_read read = {.db = collection->source.db,
                   .collection = from.text,
                   .query = query,
+                  .records = work->chunk.kind == MF_CHUNK_RECORDS ? work->chunk.bounds : NULL,
                   .natural_order = mf_keeps_order(collection),
                   .digests = mf_collection_is_merged(collection),
                   .document_bytes = mf_document_bytes(collection),
+                  .page_size = mf_option_number(setup->options, MF_OPT_PAGE_SIZE),
                   .most_documents = setup->ends->target.largest_batch};
-  mf_sink sink = {.conn = &links->target,
-                  .server = &setup->ends->target,
-                  .db = collection->target.db,
-                  .collection = to.text,
-                  .rule = existing_rule(setup->options),
-                  .ordered = read.natural_order,
-                  .ignores_validator = mf_has_validator(collection),
-                  .expects_existing = work->chunk.repeated};
-  mf_reader reader;
-  mf_reader_open(&reader, &links->source, &read, &task->err);
-  bool ok = true;
-  while (ok && mf_reader_next(&reader))
-    ok = (!work->copy->failed || mf_fail(&task->err, "the job has stopped")) &&
-         mf_sink_write(&sink, &reader.cursor.batch, reader.count, &task->err);
-  step->tally = reader.tally;
-  step->tally.existing = sink.existing;
+  mf_lane lane = {.sink = {.conn = &links->target,
+                           .server = &setup->ends->target,
+                           .db = collection->target.db,
+                           .collection = to.text,
+                           .rule = existing_rule(setup->options),
+                           .ordered = read.natural_order,
+                           .ignores_validator = mf_has_validator(collection),
+                           .expects_existing = work->chunk.repeated}};
+  bool ok = move_pages(step, &links->source, &read, &lane);
+  step->tally.existing = lane.sink.existing;
   bson_destroy(query);
-  return mf_reader_close(&reader) && ok;
+  return ok;
 }
 
 static void chunk_copied(mf_task *task) {

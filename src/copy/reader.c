@@ -2,46 +2,114 @@
 
 #include <xxhash.h>
 
-static const int64_t batch_bytes = MF_MB;
-enum { BLIND_BATCH = 16 };
+static const int64_t page_bytes = 2 * MF_MB;
+enum { BLIND_PAGE = 16 };
 
-static int64_t batch_size(const mf_read *read, int64_t document_bytes) {
-  return document_bytes > 0 ? mf_clamp(batch_bytes / document_bytes, 1, read->most_documents)
-                            : BLIND_BATCH;
+static int64_t page_size(const mf_reader *reader, int64_t document_bytes) {
+  const mf_read *read = &reader->read;
+  int64_t size = read->page_size > 0  ? read->page_size
+                 : document_bytes > 0 ? page_bytes / document_bytes
+                                      : BLIND_PAGE;
+  if (getenv("XB") && document_bytes > 0)
+    size = atoi(getenv("XB")) * 1024 / document_bytes;
+  int64_t through = mf_get_number(read->records, "through");
+  if (through > 0)
+    size = mf_min(size, through - reader->record);
+  return mf_clamp(size, 1, read->most_documents);
+}
+
+/* Asked after the find: a process that was there at the plan and is there now also answered it. */
+static void check_process(mf_reader *reader) {
+  mf_cursor *cursor = &reader->cursor;
+  bson_t reply;
+  if (mf_cursor_command(cursor, BCON_NEW("isMaster", BCON_INT32(1)), &reply)) {
+    char *process = mf_get_hex(&reply, "topologyVersion.processId");
+    if (!mf_equal(process, mf_get_text(reader->read.records, "process"))) {
+      cursor->failed = !mf_fail(cursor->err, "the source has restarted or has another primary");
+      cursor->err->code = MF_CODE_STALE_PLAN;
+    }
+    bson_free(process);
+  }
+  bson_destroy(&reply);
 }
 
 void mf_reader_open(mf_reader *reader, mf_conn *conn, const mf_read *read, mf_error *err) {
-  bson_t *command =
-      BCON_NEW("find", BCON_UTF8(read->collection), "filter", BCON_DOCUMENT(read->query),
-               "batchSize", BCON_INT64(batch_size(read, read->document_bytes)));
-  if (read->natural_order)
-    BCON_APPEND(command, "hint", "{", "$natural", BCON_INT32(1), "}");
-  mf_cursor_open(&reader->cursor, conn, read->db, command, err);
   reader->read = *read;
   reader->tally = (mf_tally){0};
+  reader->record = mf_get_number(read->records, "after");
+  reader->ended = false;
+  bson_t *command =
+      BCON_NEW("find", BCON_UTF8(read->collection), "filter", BCON_DOCUMENT(read->query),
+               "batchSize", BCON_INT64(page_size(reader, read->document_bytes)));
+  if (read->records)
+    mf_append_record_start(command, reader->record);
+  else if (read->natural_order)
+    BCON_APPEND(command, "hint", "{", "$natural", BCON_INT32(1), "}");
+  mf_cursor_open(&reader->cursor, conn, read->db, command, err);
+  if (read->records && !reader->cursor.failed)
+    check_process(reader);
 }
 
-bool mf_reader_next(mf_reader *reader) {
+/* A scan has no end to set, so the page that passes it is cut at the next chunk's first document.
+ */
+static void find_first_beyond(mf_reader *reader, int64_t through, bson_t *reply) {
+  bson_t *command =
+      BCON_NEW("find", BCON_UTF8(reader->read.collection), "projection", "{", "_id", BCON_INT32(1),
+               "}", "batchSize", BCON_INT32(1), "singleBatch", BCON_BOOL(true));
+  mf_append_record_start(command, through);
+  bson_destroy(reply);
+  mf_cursor_command(&reader->cursor, command, reply);
+}
+
+/* Counts the page's documents before the one with the _id `stop`, and says where they end. */
+static uint32_t count_page(mf_reader *reader, const bson_iter_t *stop, mf_tally *page) {
   mf_cursor *cursor = &reader->cursor;
-  if (!mf_cursor_next_batch(cursor))
-    return false;
-  mf_tally batch = {0};
+  uint32_t end = sizeof(int32_t);
   uint64_t digest = 0;
   bson_t document;
-  while (mf_next_document(&cursor->items, &document)) {
-    batch.documents++;
-    batch.bytes += document.len;
+  bson_iter_t id;
+  while (mf_next_document(&cursor->items, &document) &&
+         !(stop && mf_find(&document, "_id", &id) && mf_same_value(&id, stop))) {
+    page->documents++;
+    page->bytes += document.len;
+    const uint8_t *bytes = bson_get_data(&document);
+    end = (uint32_t)(bytes + document.len - cursor->items.raw);
     if (reader->read.digests)
-      digest += XXH3_64bits(bson_get_data(&document), document.len);
+      digest += XXH3_64bits(bytes, document.len);
   }
-  batch.digest = (int64_t)digest;
-  mf_tally_add(&reader->tally, &batch, 1);
-  reader->count = (uint32_t)batch.documents;
-  cursor->batch_size = batch_size(&reader->read, batch.bytes / mf_max(batch.documents, 1));
+  page->digest = (int64_t)digest;
   /* The iterator stops early at bytes that it cannot parse. */
   if (cursor->items.err_off != 0)
     cursor->failed = !mf_fail(cursor->err, "the %s sent a damaged batch", cursor->conn->uri->side);
-  return !cursor->failed;
+  return end;
+}
+
+bool mf_reader_next(mf_reader *reader, mf_page *page) {
+  mf_cursor *cursor = &reader->cursor;
+  if (reader->ended || !mf_cursor_next_batch(cursor))
+    return false;
+  int64_t through = mf_get_number(reader->read.records, "through");
+  reader->record = mf_cursor_record(cursor);
+  reader->ended = cursor->id == 0 || (through > 0 && reader->record >= through);
+  bson_t beyond = BSON_INITIALIZER;
+  if (through > 0 && reader->ended && reader->record != through)
+    find_first_beyond(reader, through, &beyond);
+  bson_iter_t stop;
+  mf_tally tally = {0};
+  uint32_t end =
+      count_page(reader, mf_find(&beyond, "cursor.firstBatch.0._id", &stop) ? &stop : NULL, &tally);
+  bson_destroy(&beyond);
+  if (cursor->failed)
+    return false;
+  mf_tally_add(&reader->tally, &tally, 1);
+  cursor->batch_size = page_size(reader, tally.bytes / mf_max(tally.documents, 1));
+
+  *page = (mf_page){.length = end + 1, .count = (uint32_t)tally.documents};
+  page->block = mf_cursor_take_batch(cursor, &page->array);
+  uint32_t length = BSON_UINT32_TO_LE(page->length);
+  memcpy(page->array, &length, sizeof length);
+  page->array[end] = 0;
+  return true;
 }
 
 bool mf_reader_close(mf_reader *reader) {

@@ -2,18 +2,16 @@
  * that depends on it starts. */
 #include "work.h"
 
-enum { PREPARE_WORKERS = 8, INDEX_WORKERS = 3 };
-
 static void (*const starters[MF_STEP_COUNT])(mf_work *work) = {
     [MF_RESTORE] = mf_restore_step_start, [MF_DUMP] = mf_dump_step_start,
-    [MF_DRIVE] = mf_drive_start,          [MF_INDEX] = mf_index_start,
-    [MF_PREPARE] = mf_prepare_start,
+    [MF_DRIVE] = mf_drive_start,          [MF_DRIVE_TINY] = mf_drive_start,
+    [MF_INDEX] = mf_index_start,          [MF_PREPARE] = mf_prepare_start,
 };
 
 static void dispatch(uv_idle_t *dispatcher);
 
 /* Waits for the loop's turn to end, so that many changes share one commit. */
-static void dispatch_soon(mf_copy *copy) {
+void mf_dispatch_soon(mf_copy *copy) {
   uv_idle_start(&copy->dispatcher, dispatch);
 }
 
@@ -21,20 +19,28 @@ int64_t mf_work_rank(const mf_work *work) {
   return work->collection->position * (INT64_C(1) << 24) + work->chunk.number;
 }
 
+bool mf_is_tiny_collection(const mf_collection *collection) {
+  return mf_equal(collection->driver_reason, mf_reason_tiny);
+}
+
 mf_level mf_log_level_of(const mf_collection *collection) {
-  return mf_equal(collection->driver_reason, mf_reason_tiny) ? MF_DEBUG : MF_INFO;
+  return mf_is_tiny_collection(collection) ? MF_DEBUG : MF_INFO;
 }
 
 static void enqueue(mf_work *work, mf_step_kind step) {
+  /* A tiny collection's time goes in waiting, so many more of those run at once. */
+  if (step == MF_DRIVE && mf_is_tiny_collection(work->collection))
+    step = MF_DRIVE_TINY;
   work->step = step;
   mf_pool_add(&work->copy->pools[step], mf_work_rank(work), work);
-  dispatch_soon(work->copy);
+  mf_dispatch_soon(work->copy);
 }
 
 static mf_work *new_work(mf_copy *copy, mf_collection *collection) {
   mf_work *work = bson_malloc0(sizeof *work);
   work->copy = copy;
   work->collection = collection;
+  copy->tracks[collection->position].works++;
   return work;
 }
 
@@ -51,12 +57,21 @@ static void free_work(mf_work *work) {
 
 static void leave_pool(mf_work *work) {
   mf_pool_release(&work->copy->pools[work->step]);
-  dispatch_soon(work->copy);
+  mf_dispatch_soon(work->copy);
 }
 
 void mf_work_finish(mf_work *work) {
+  mf_copy *copy = work->copy;
+  mf_collection *collection = work->collection;
+  mf_track *track = &copy->tracks[collection->position];
   leave_pool(work);
   free_work(work);
+  if (--track->works > 0 || collection->error)
+    return;
+  if (track->needs_new_chunks) {
+    track->needs_new_chunks = false;
+    enqueue(new_work(copy, collection), MF_PREPARE);
+  }
 }
 
 void mf_work_pass_on(mf_work *work, mf_step_kind next) {
@@ -75,7 +90,7 @@ static void count_as_copied(mf_copy *copy) {
 
 static bool queue_index_builds(mf_copy *copy, mf_collection *collection) {
   int64_t builds = mf_builds_after_copy(copy, collection);
-  copy->builds_left[collection->position] = builds;
+  copy->tracks[collection->position].builds = builds;
   for (int64_t number = 0; number < builds; number++) {
     mf_work *work = new_work(copy, collection);
     work->chunk.number = number;
@@ -140,7 +155,7 @@ static void stop_job(mf_copy *copy, const mf_error *err) {
   copy->failure = *err;
   copy->failed = true;
   mf_copy_kill_children(copy);
-  dispatch_soon(copy);
+  mf_dispatch_soon(copy);
 }
 
 static void stop_collection(mf_copy *copy, mf_collection *collection, const mf_error *err) {
@@ -179,13 +194,21 @@ static void delay(mf_work *work, mf_step_kind step, int64_t milliseconds) {
   wake_delayed(&copy->retry_timer);
 }
 
+static bool is_abandoned(const mf_work *work) {
+  return work->collection->error || work->copy->tracks[work->collection->position].needs_new_chunks;
+}
+
 void mf_work_fail(mf_work *work, mf_step_kind retry, const mf_error *cause) {
   mf_copy *copy = work->copy;
   mf_error err = *cause;
   if (work->chunk.bounds)
     mf_context(&err, "%s, chunk %" PRId64, mf_namespace_of(&work->collection->source).text,
                work->chunk.number + 1);
-  if (copy->failed || work->collection->error) {
+  mf_track *track = &copy->tracks[work->collection->position];
+  if (err.code == MF_CODE_STALE_PLAN && !track->needs_new_chunks) {
+    track->needs_new_chunks = true;
+    mf_log(MF_WARNING, "%s, so it is split anew by _id; what is copied stays", err.message);
+  } else if (copy->failed || is_abandoned(work)) {
     mf_log(MF_DEBUG, "%s", err.message);
   } else if (!err.retryable) {
     stop_collection(copy, work->collection, &err);
@@ -204,7 +227,7 @@ static void mark_touched(mf_work *work) {
   mf_chunk before = work->chunk;
   work->chunk.repeated = before.state == MF_CHUNK_TOUCHED;
   work->chunk.state = MF_CHUNK_TOUCHED;
-  work->chunk.route = work->step == MF_DRIVE ? MF_ROUTE_DRIVER : MF_ROUTE_TOOLS;
+  work->chunk.route = work->step == MF_RESTORE ? MF_ROUTE_TOOLS : MF_ROUTE_DRIVER;
   mf_work_save_chunk(work, &before);
 }
 
@@ -215,14 +238,14 @@ static mf_work **admit(mf_copy *copy, mf_step_kind step, mf_work **end) {
   if (copy->failed || (copy->pausing && step != MF_RESTORE))
     return end;
   for (mf_work *work = mf_pool_peek(pool); work; work = mf_pool_peek(pool)) {
-    if (work->collection->error) {
+    if (is_abandoned(work)) {
       mf_work_finish(mf_pool_take(pool));
       continue;
     }
     if (step == MF_DUMP && !mf_dump_admit(work))
       break;
     mf_pool_take(pool);
-    if (step == MF_RESTORE || step == MF_DRIVE)
+    if (work->chunk.bounds && step != MF_DUMP)
       mark_touched(work);
     work->next = NULL;
     *end = work;
@@ -244,6 +267,7 @@ static bool has_nothing_to_wait_for(const mf_copy *copy) {
 static void dispatch(uv_idle_t *dispatcher) {
   mf_copy *copy = dispatcher->data;
   uv_idle_stop(dispatcher);
+  mf_workers_adapt(copy);
   mf_work *starting = NULL, **end = &starting;
   for (int step = 0; step < MF_STEP_COUNT; step++)
     end = admit(copy, step, end);
@@ -288,41 +312,20 @@ bool mf_copy_needs_tools(const mf_job *job) {
   return false;
 }
 
-void mf_copy_resize(mf_copy *copy, mf_worker_kind kind, int64_t count) {
-  if (kind == MF_INSERTION_WORKERS)
-    copy->insertion_workers = count;
-  else
-    copy->pools[kind == MF_DUMP_WORKERS      ? MF_DUMP
-                : kind == MF_RESTORE_WORKERS ? MF_RESTORE
-                                             : MF_DRIVE]
-        .limit = count;
-  dispatch_soon(copy);
-}
-
 void mf_copy_pause(mf_copy *copy) {
   copy->pausing = true;
-  dispatch_soon(copy);
-}
-
-static void size_pool(mf_copy *copy, mf_worker_kind kind, mf_option_id option, int64_t fallback) {
-  int64_t given = mf_option_number(copy->setup.options, option);
-  mf_copy_resize(copy, kind, given > 0 ? given : fallback);
+  mf_dispatch_soon(copy);
 }
 
 mf_copy *mf_copy_new(const mf_copy_setup *setup) {
   mf_copy *copy = bson_malloc0(sizeof *copy);
   copy->setup = *setup;
-  copy->builds_left = bson_malloc0(setup->job->count * sizeof(int64_t));
+  copy->tracks = bson_malloc0(setup->job->count * sizeof(mf_track));
   uv_idle_init(setup->loop, &copy->dispatcher);
   uv_timer_init(setup->loop, &copy->retry_timer);
   copy->dispatcher.data = copy->retry_timer.data = copy;
-  copy->pools[MF_PREPARE].limit = PREPARE_WORKERS;
-  copy->pools[MF_INDEX].limit = INDEX_WORKERS;
-  int64_t cores = uv_available_parallelism();
-  size_pool(copy, MF_DUMP_WORKERS, MF_OPT_DUMP_WORKERS, mf_clamp(cores / 2, 1, 8));
-  size_pool(copy, MF_RESTORE_WORKERS, MF_OPT_RESTORE_WORKERS, mf_clamp(cores / 2, 1, 8));
-  size_pool(copy, MF_INSERTION_WORKERS, MF_OPT_INSERTION_WORKERS, 2);
-  size_pool(copy, MF_DRIVER_WORKERS, MF_OPT_DRIVER_WORKERS, 1);
+  mf_workers_choose(copy);
+  mf_dispatch_soon(copy);
   return copy;
 }
 
@@ -341,7 +344,7 @@ static void free_unstarted(mf_copy *copy) {
 
 static void free_copy(uv_handle_t *dispatcher) {
   mf_copy *copy = dispatcher->data;
-  MF_FREE(copy->builds_left, copy);
+  MF_FREE(copy->tracks, copy);
 }
 
 static void close_dispatcher(uv_handle_t *retry_timer) {
@@ -359,6 +362,7 @@ bool mf_copy_run(mf_copy *copy, mf_error *err) {
   while (!copy->idle)
     uv_run(copy->setup.loop, UV_RUN_DEFAULT);
   free_unstarted(copy);
+  mf_conveyor_free(copy->conveyor);
   *err = copy->failure;
   bool ok = !copy->failed;
   uv_idle_stop(&copy->dispatcher);

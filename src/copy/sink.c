@@ -1,4 +1,4 @@
-/* A batch is first sent as it is. Only when that does not settle it is each document looked at. */
+/* A page is first sent as it is. Only when that does not settle it is each document looked at. */
 #include "mongoferry/copy.h"
 
 static const uint32_t statement_bytes = 8 * 1024 * 1024;
@@ -329,7 +329,10 @@ static bool any_would_be_stamped(const mf_sink *sink, const bson_t *batch) {
   return false;
 }
 
-bool mf_sink_write(mf_sink *sink, const bson_t *batch, uint32_t count, mf_error *err) {
+bool mf_sink_write(mf_sink *sink, const mf_page *page, mf_error *err) {
+  bson_t view, *batch = &view;
+  uint32_t count = page->count;
+  BSON_ASSERT(bson_init_static(batch, page->array, page->length));
   if (count == 0)
     return true;
   if (sink->rule == MF_EXISTING_IS_OURS && !sink->expects_existing &&

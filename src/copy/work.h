@@ -4,11 +4,20 @@
 
 #include <stdatomic.h>
 
+#include "conveyor.h"
 #include "pool.h"
 #include "spool.h"
 
 /* Each step has a pool. Those that free resources come first. */
-typedef enum { MF_RESTORE, MF_DUMP, MF_DRIVE, MF_INDEX, MF_PREPARE, MF_STEP_COUNT } mf_step_kind;
+typedef enum {
+  MF_RESTORE,
+  MF_DUMP,
+  MF_DRIVE,
+  MF_DRIVE_TINY,
+  MF_INDEX,
+  MF_PREPARE,
+  MF_STEP_COUNT
+} mf_step_kind;
 
 /* A collection on its way through a step of its own, or one of its chunks. */
 typedef struct mf_work mf_work;
@@ -24,13 +33,20 @@ struct mf_work {
   mf_work *next;         /* among the starting, the delayed or those with a tool */
 };
 
+/* What the scheduler knows of a collection beyond what is saved. */
+typedef struct {
+  int64_t works, builds; /* that have not ended */
+  bool needs_new_chunks; /* once its works have ended */
+} mf_track;
+
 struct mf_copy {
   mf_copy_setup setup;
   mf_pool pools[MF_STEP_COUNT];
-  int64_t insertion_workers;
+  int64_t insertion_workers, fixed_readers;
+  mf_conveyor *conveyor;
   mf_work *delayed, *with_tools;
-  size_t uncopied;      /* collections that still have documents to write */
-  int64_t *builds_left; /* index builds, by collection */
+  size_t uncopied;  /* collections that still have documents to write */
+  mf_track *tracks; /* by position */
   uv_idle_t dispatcher;
   uv_timer_t retry_timer;
   bool pausing, idle;
@@ -54,6 +70,14 @@ void mf_copy_advance(mf_copy *copy, mf_collection *collection, mf_stage stage);
 int64_t mf_work_rank(const mf_work *work);
 /* Thousands of tiny collections would drown the terminal, so theirs go to the job's log only. */
 mf_level mf_log_level_of(const mf_collection *collection);
+bool mf_is_tiny_collection(const mf_collection *collection);
+
+void mf_dispatch_soon(mf_copy *copy);
+
+/* workers.c */
+void mf_workers_choose(mf_copy *copy);
+/* Lets the readers follow the writers. */
+void mf_workers_adapt(mf_copy *copy);
 
 /* collection_steps.c */
 void mf_prepare_start(mf_work *work);

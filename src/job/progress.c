@@ -1,12 +1,8 @@
 /* How far a job is, in numbers, words and JSON. */
 #include "internal.h"
 
-/* Writing a document costs the target about as much as this many more bytes would. */
-enum { DOCUMENT_EFFORT = 1000 };
-
 static double effort_of(const mf_collection *collection) {
-  return (double)(collection->estimated_bytes +
-                  (collection->estimated_documents + 1) * DOCUMENT_EFFORT);
+  return (double)mf_effort(collection->estimated_bytes, collection->estimated_documents + 1);
 }
 
 /* A repeated chunk finds its own earlier writes too, so then only the final count can tell. */
@@ -139,6 +135,7 @@ static json_t *collection_json(const mf_collection *collection) {
   put_progress(object, &progress);
   put_number(object, "chunks_by_tools", collection->totals.chunks_by_tools);
   put_number(object, "chunks_repeated", collection->totals.chunks_repeated);
+  put_text(object, "partitioner", collection->method);
   put_text(object, "driver_reason", collection->driver_reason);
   put_text(object, "error", collection->error);
   put_text(object, "difference", collection->difference);

@@ -7,17 +7,13 @@
 
 enum { TICK_MS = 200, PROGRESS_LINE_MS = 10000 };
 
-static int64_t steady_ms(void) {
-  return (int64_t)(uv_hrtime() / 1000000);
-}
-
 static void update_running_time(mf_session *session) {
-  session->job.running_ms = session->earlier_ms + steady_ms() - session->began_ms;
+  session->job.running_ms = session->earlier_ms + mf_steady_ms() - session->began_ms;
 }
 
 static void tick(uv_timer_t *ticker) {
   mf_session *session = ticker->data;
-  int64_t now = steady_ms();
+  int64_t now = mf_steady_ms();
   mf_progress progress = mf_job_progress(&session->job);
   mf_meter_read(&session->meter, now, &progress);
   update_running_time(session);
@@ -98,7 +94,7 @@ static void start_watching(mf_session *session) {
     uv_signal_start(&session->signals[i], signalled, numbers[i]);
   }
   session->earlier_ms = session->job.running_ms;
-  session->logged_ms = steady_ms();
+  session->logged_ms = mf_steady_ms();
   uv_timer_init(&session->loop, &session->ticker);
   session->ticker.data = session;
   uv_timer_start(&session->ticker, tick, 0, TICK_MS);
@@ -193,7 +189,7 @@ static mf_exit run(const char *name, bool resumes, mf_options *options,
                         .observer = observer,
                         .resumes = resumes,
                         .lock = -1,
-                        .began_ms = steady_ms()};
+                        .began_ms = mf_steady_ms()};
   int status = uv_loop_init(&session.loop);
   if (status < 0) {
     mf_log(MF_ERROR, "cannot start: %s", uv_strerror(status));

@@ -36,15 +36,17 @@ bool mf_session_read_uris(mf_session *session, mf_error *err) {
 static bool inspect(void *context, size_t index, mf_links *links, mf_error *err) {
   mf_session *session = context;
   mf_ends *ends = &session->ends;
+  mf_conn *conn = index == 0 ? &links->source : &links->target;
+  mf_server *server = index == 0 ? &ends->source : &ends->target;
+  if (!mf_server_inspect(conn, server, err))
+    return false;
+  mf_server_judge_link(conn, server);
   if (index == 0) {
     uint64_t start = (uint64_t)session->job.start_time;
-    bool ok = mf_server_inspect(&links->source, &ends->source, err) &&
-              (session->job.planned || mf_server_mark_time(&links->source, true, &start, err));
+    bool ok = session->job.planned || mf_server_mark_time(conn, true, &start, err);
     session->job.start_time = (int64_t)start;
     return ok;
   }
-  if (!mf_server_inspect(&links->target, &ends->target, err))
-    return false;
   if (ends->target.is_writable)
     return true;
   mf_fail(err, "the target (%s) is not a primary, and takes no writes", ends->target_uri->hosts);
@@ -80,6 +82,17 @@ static bool recognise(const mf_job *job, mf_side *saved, const mf_server *server
   return mf_hint(err, "give the job's own %s, or start a job under another name", uri->side);
 }
 
+static void suit_link(const mf_options *options, const mf_server *server, mf_uri *uri) {
+  const char *when = mf_option_text(options, MF_OPT_COMPRESSION);
+  bool slow = server->is_distant || server->is_narrow;
+  if (mf_equal(when, "on") || (slow && mf_equal(when, "auto")))
+    mf_uri_compress(uri);
+  if (slow)
+    mf_log(MF_INFO, "the link to the %s is %s%s", uri->side,
+           server->is_distant ? "distant" : "narrow",
+           uri->compressors ? ", and its traffic is compressed" : "");
+}
+
 bool mf_session_connect(mf_session *session, mf_error *err) {
   mf_ends *ends = &session->ends;
   mf_job *job = &session->job;
@@ -87,7 +100,10 @@ bool mf_session_connect(mf_session *session, mf_error *err) {
   /* A server that is not there at the start is more likely a slip than a passing fault. */
   if (!mf_crew_each(ends->crew, 2, inspect, session, err))
     return false;
-  mf_crew_set_retries(ends->crew, mf_option_number(session->options, MF_OPT_RETRIES));
+  suit_link(session->options, &ends->source, ends->source_uri);
+  suit_link(session->options, &ends->target, ends->target_uri);
+  mf_crew_configure(ends->crew, mf_round_trips_at_once(ends),
+                    mf_option_number(session->options, MF_OPT_RETRIES));
   return recognise(job, &job->source, &ends->source, ends->source_uri, err) &&
          recognise(job, &job->target, &ends->target, ends->target_uri, err);
 }

@@ -92,6 +92,8 @@ static bool get_tools(mf_session *session, mf_error *err) {
 static bool open_spool(mf_session *session, mf_error *err) {
   const char *shared = mf_option_text(session->options, MF_OPT_SPOOL_DIR);
   const char *own = session->paths.folder;
+  if (!shared && !mf_copy_needs_tools(&session->job))
+    return true;
   /* Jobs of one name in two homes may share a spool disk. */
   char *folder = shared
                      ? bson_strdup_printf("%s/mongoferry-%s-%08" PRIx32, shared, session->job.name,
@@ -138,7 +140,7 @@ static void announce(const mf_session *session, bool resumed) {
          mf_noun_label((int64_t)job->count, "collection").text, mf_size_label(bytes).text,
          ends->source_uri->hosts, ends->source.version, ends->target_uri->hosts,
          ends->target.version);
-  if (tiny > 0 && !resumed)
+  if (tiny > 0 && !resumed && mf_equal(mf_option_text(session->options, MF_OPT_ENGINE), "tools"))
     mf_log(MF_INFO, "plan: %s through the driver, each too small to be worth two processes",
            mf_noun_label(tiny, "collection").text);
 }

@@ -21,8 +21,11 @@ void mf_mongo_stop(void) {
 /* A client of its own, rather than a pooled one: it copies each reply once less, reports an
  * unreachable server at once, and has no monitor threads to wait for at the end. */
 bool mf_conn_open(mf_conn *conn, mf_error *err) {
-  if (conn->client)
+  if (conn->client && conn->revision == conn->uri->revision)
     return true;
+  conn->faulty = true;
+  mf_conn_close(conn);
+  conn->revision = conn->uri->revision;
   bson_error_t cause;
   conn->client = mongoc_client_new_from_uri_with_error(conn->uri->driver, &cause);
   if (!conn->client)
@@ -38,6 +41,11 @@ void mf_conn_close(mf_conn *conn) {
   mongoc_client_destroy(conn->client);
   conn->client = NULL;
   conn->faulty = false;
+}
+
+void mf_conn_close_if_faulty(mf_conn *conn) {
+  if (conn->faulty)
+    mf_conn_close(conn);
 }
 
 bool mf_command_routed(mf_conn *conn, const char *db, bson_t *command, const bson_t *routing,

@@ -18,14 +18,8 @@ struct mf_crew {
   hand *idle;       /* a stack, so that the hands with open connections are used first */
   mf_task *finished;
   hand *all;
-  int64_t retries;
+  int64_t at_once, retries;
 };
-
-static void close_if_faulty(mf_conn *conn) {
-  /* A new client has no cool-down to sit out, and finds the primary afresh. */
-  if (conn->faulty)
-    mf_conn_close(conn);
-}
 
 static void run_hand(void *argument) {
   hand *self = argument;
@@ -34,8 +28,8 @@ static void run_hand(void *argument) {
   for (uv_sem_wait(&self->wake); self->task; uv_sem_wait(&self->wake)) {
     mf_task *task = self->task;
     task->ok = task->work(task, &links);
-    close_if_faulty(&links.source);
-    close_if_faulty(&links.target);
+    mf_conn_close_if_faulty(&links.source);
+    mf_conn_close_if_faulty(&links.target);
     uv_mutex_lock(&crew->mutex);
     self->task = NULL;
     self->next_idle = crew->idle;
@@ -66,13 +60,15 @@ mf_crew *mf_crew_new(uv_loop_t *loop, const mf_uri *source, const mf_uri *target
   mf_crew *crew = bson_malloc0(sizeof *crew);
   crew->source = source;
   crew->target = target;
+  crew->at_once = 2;
   BSON_ASSERT(uv_mutex_init(&crew->mutex) == 0);
   BSON_ASSERT(uv_async_init(loop, &crew->bell, deliver_finished) == 0);
   crew->bell.data = crew;
   return crew;
 }
 
-void mf_crew_set_retries(mf_crew *crew, int64_t retries) {
+void mf_crew_configure(mf_crew *crew, int64_t at_once, int64_t retries) {
+  crew->at_once = at_once;
   crew->retries = retries;
 }
 
@@ -119,8 +115,6 @@ void mf_crew_free(mf_crew *crew) {
   uv_close((uv_handle_t *)&crew->bell, free_crew);
 }
 
-enum { STEPS_AT_ONCE = 8 };
-
 typedef struct {
   mf_step *step;
   void *context;
@@ -136,8 +130,8 @@ static bool try_step(series *all, size_t index, mf_links *links, mf_error *err) 
   for (int64_t failures = 1; !all->step(all->context, index, links, err); failures++) {
     if (!err->retryable || failures > all->retries)
       return false;
-    close_if_faulty(&links->source);
-    close_if_faulty(&links->target);
+    mf_conn_close_if_faulty(&links->source);
+    mf_conn_close_if_faulty(&links->target);
     uv_sleep((unsigned)mf_retry_delay(err, failures));
   }
   return true;
@@ -164,14 +158,15 @@ static void steps_taken(mf_task *task) {
 }
 
 bool mf_crew_each(mf_crew *crew, size_t count, mf_step *step, void *context, mf_error *err) {
-  size_t at_once = BSON_MIN(count, STEPS_AT_ONCE);
+  size_t at_once = BSON_MIN(count, (size_t)crew->at_once);
   series all = {step, context, count, crew->retries, .running = at_once, .ok = true, .err = err};
-  mf_task tasks[STEPS_AT_ONCE];
+  mf_task *tasks = bson_malloc(at_once * sizeof *tasks);
   for (size_t i = 0; i < at_once; i++) {
     tasks[i] = (mf_task){.work = take_steps, .done = steps_taken, .data = &all};
     mf_crew_start(crew, &tasks[i]);
   }
   while (all.running > 0)
     uv_run(crew->bell.loop, UV_RUN_ONCE);
+  bson_free(tasks);
   return all.ok;
 }

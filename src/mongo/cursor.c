@@ -78,6 +78,34 @@ bool mf_cursor_next(mf_cursor *cursor, bson_t *view) {
   return true;
 }
 
+void *mf_cursor_take_batch(mf_cursor *cursor, uint8_t **array) {
+  ptrdiff_t offset = bson_get_data(&cursor->batch) - bson_get_data(&cursor->reply);
+  uint32_t length;
+  uint8_t *block = bson_destroy_with_steal(&cursor->reply, true, &length);
+  bson_init(&cursor->reply);
+  cursor->items = mf_items(NULL);
+  *array = block + offset;
+  return block;
+}
+
+bool mf_cursor_command(mf_cursor *cursor, bson_t *command, bson_t *reply) {
+  bool ok =
+      mf_command_routed(cursor->conn, cursor->db, command, cursor->routing, reply, cursor->err);
+  cursor->failed |= !ok;
+  return ok;
+}
+
+void mf_append_record_start(bson_t *find, int64_t after) {
+  BCON_APPEND(find, "hint", "{", "$natural", BCON_INT32(1), "}", "$_requestResumeToken",
+              BCON_BOOL(true));
+  if (after > 0)
+    BCON_APPEND(find, "$_startAt", "{", "$recordId", BCON_INT64(after), "}");
+}
+
+int64_t mf_cursor_record(const mf_cursor *cursor) {
+  return mf_get_number(&cursor->reply, "cursor.postBatchResumeToken.$recordId");
+}
+
 bool mf_cursor_close(mf_cursor *cursor) {
   if (cursor->id != 0) {
     mf_error ignored;

@@ -110,6 +110,11 @@ char *mf_id_text(const bson_t *document) {
   return text;
 }
 
+void mf_push(bson_t *array, bson_t *document) {
+  bson_append_document(array, MF_KEY(bson_count_keys(array)), -1, document);
+  bson_destroy(document);
+}
+
 const char *mf_array_key(char buffer[16], uint32_t index) {
   const char *key;
   bson_uint32_to_string(index, &key, buffer, 16);

@@ -47,6 +47,10 @@ bool mf_range_can_end_at(const bson_iter_t *value) {
   return bracket != BELOW_ALL && brackets[bracket].holds_ends && !is_nan(value);
 }
 
+bool mf_same_bracket(const bson_iter_t *a, const bson_iter_t *b) {
+  return bracket_of(a) == bracket_of(b);
+}
+
 bson_t *mf_range_new(const bson_iter_t *min, const bson_iter_t *max) {
   bson_t *range = bson_new();
   if (min)
@@ -67,16 +71,11 @@ static bson_t *comparison(const bson_iter_t *min, const bson_iter_t *max) {
   return query;
 }
 
-static void add_branch(bson_t *branches, bson_t *branch) {
-  BSON_APPEND_DOCUMENT(branches, MF_KEY(bson_count_keys(branches)), branch);
-  bson_destroy(branch);
-}
-
 static void add_bracket(bson_t *branches, int bracket) {
   for (size_t i = 0; i < MF_LENGTH(brackets[0].types) && brackets[bracket].types[i]; i++) {
     bson_type_t type = brackets[bracket].types[i];
     int32_t number = type == BSON_TYPE_MINKEY ? -1 : (int32_t)type;
-    add_branch(branches, BCON_NEW("_id", "{", "$type", BCON_INT32(number), "}"));
+    mf_push(branches, BCON_NEW("_id", "{", "$type", BCON_INT32(number), "}"));
   }
 }
 
@@ -92,14 +91,14 @@ static bson_t *query_of_range(const bson_t *range) {
   bson_t *query = bson_new(), branches;
   BSON_APPEND_ARRAY_BEGIN(query, "$or", &branches);
   if (low != BELOW_ALL)
-    add_branch(&branches, comparison(&min, NULL));
+    mf_push(&branches, comparison(&min, NULL));
   for (int bracket = low + 1; bracket < high; bracket++)
     add_bracket(&branches, bracket);
   /* NaN sorts before every number, yet is less than none. */
   if (high == NUMBERS)
-    add_branch(&branches, BCON_NEW("_id", BCON_DOUBLE(NAN)));
+    mf_push(&branches, BCON_NEW("_id", BCON_DOUBLE(NAN)));
   if (high != ABOVE_ALL)
-    add_branch(&branches, comparison(NULL, &max));
+    mf_push(&branches, comparison(NULL, &max));
   bson_append_array_end(query, &branches);
   return query;
 }

@@ -22,6 +22,18 @@ static char *number_value(const mf_option *option, const char *value, mf_error *
   return NULL;
 }
 
+static char *choice_value(const mf_option *option, const char *value, mf_error *err) {
+  for (const char *rest = option->choices; *rest; rest += strspn(rest, ", ")) {
+    char *choice = bson_strndup(rest, strcspn(rest, ","));
+    if (bson_strcasecmp(choice, value) == 0)
+      return choice;
+    rest += strlen(choice);
+    bson_free(choice);
+  }
+  mf_fail(err, "takes one of %s; not '%s'", option->choices, value);
+  return NULL;
+}
+
 static char *list_value(const char *value, mf_error *err) {
   mf_text content = {0};
   char *list = NULL;
@@ -52,6 +64,8 @@ static char *checked_value(const mf_option *option, const char *value, mf_error 
     return switch_value(value, err);
   case MF_NUMBER:
     return number_value(option, value, err);
+  case MF_CHOICE:
+    return choice_value(option, value, err);
   case MF_PATH:
     return mf_path_absolute(value);
   case MF_LIST:

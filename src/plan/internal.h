@@ -15,10 +15,12 @@ bool mf_check_target_names(const mf_job *job, const mf_server *target, mf_string
                            mf_error *err);
 bool mf_check_not_onto_source(const mf_job *job, const mf_ends *ends, mf_error *err);
 
-/* The _ids at which to cut a collection into about `pieces` chunks, as an array in the server's
- * order. It may hold fewer, even none. */
-bool mf_find_cuts(mf_conn *source, const mf_server *server, const mf_collection *collection,
-                  const mf_split *size, int64_t pieces, bson_t *cuts, mf_error *err);
+json_t *mf_parse_json(const char *text, size_t length, mf_error *err);
+/* `asked` gives the partitioner's name and numbers. The other two may be NULL. */
+bson_t *mf_partitioning_new(const mf_options *asked, json_t *fields, json_t *boundaries,
+                            mf_error *err);
+bson_t *mf_partitioning_from_flags(const mf_options *options, mf_error *err);
+
 bool mf_is_tiny(int64_t bytes, int64_t chunk_bytes);
 
 #endif

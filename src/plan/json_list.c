@@ -1,16 +1,31 @@
 /* Collection lists as JSON, in the form that Azure's migration utility takes. */
 #include "internal.h"
 
-enum { DATABASE, COLLECTION, FILTER, ID_TYPE, TARGET_DATABASE, TARGET_COLLECTION, KEY_COUNT };
+enum {
+  DATABASE,
+  COLLECTION,
+  FILTER,
+  ID_TYPE,
+  TARGET_DATABASE,
+  TARGET_COLLECTION,
+  PARTITIONER,
+  PARTITIONS,
+  MAX_SKIP,
+  EXACT_COUNT,
+  PARTITION_FIELDS,
+  BOUNDARIES,
+  KEY_COUNT
+};
 static const char *const keys[KEY_COUNT] = {
-    "DatabaseName",   "CollectionName",     "Filter",
-    "DataTypeFor_Id", "TargetDatabaseName", "TargetCollectionName",
+    "DatabaseName",         "CollectionName", "Filter",     "DataTypeFor_Id", "TargetDatabaseName",
+    "TargetCollectionName", "Partitioner",    "Partitions", "MaxSkip",        "ExactCount",
+    "PartitionFields",      "Boundaries",
 };
 
 static const char *const id_types[] = {"ObjectId", "Int",     "Int64",  "Decimal128",
                                        "Date",     "BinData", "String", "Object"};
 
-static json_t *parse(const char *text, size_t length, mf_error *err) {
+json_t *mf_parse_json(const char *text, size_t length, mf_error *err) {
   json_error_t cause;
   json_t *value = json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &cause);
   if (!value) {
@@ -80,7 +95,7 @@ static bool read_filter(json_t *value, mf_rule *rule, mf_error *err) {
   if (is_blank(value))
     return true;
   json_t *query = json_is_string(value)
-                      ? parse(json_string_value(value), json_string_length(value), err)
+                      ? mf_parse_json(json_string_value(value), json_string_length(value), err)
                       : json_incref(value);
   bool ok = query && (json_is_object(query) || mf_fail(err, "it must be a query, in braces"));
   if (ok && json_object_size(query) > 0) {
@@ -98,6 +113,31 @@ static bool settle_id_type(mf_rule *rule, mf_error *err) {
   return type >= 0;
 }
 
+/* These keys mean what the flags of the same names do, and pass the same checks. */
+static bool read_partitioning(json_t *const *values, mf_rule *rule, mf_error *err) {
+  static const mf_option_id options[KEY_COUNT] = {[PARTITIONER] = MF_OPT_PARTITIONER,
+                                                  [PARTITIONS] = MF_OPT_PARTITIONS,
+                                                  [MAX_SKIP] = MF_OPT_MAX_SKIP,
+                                                  [EXACT_COUNT] = MF_OPT_EXACT_COUNT};
+  mf_options asked = {0};
+  bool ok = true, any = false;
+  for (int key = PARTITIONER; ok && key < KEY_COUNT; key++) {
+    any |= !is_blank(values[key]);
+    if (key > EXACT_COUNT || is_blank(values[key]))
+      continue;
+    char *dumped = json_dumps(values[key], JSON_ENCODE_ANY);
+    const char *text = json_is_string(values[key]) ? json_string_value(values[key]) : dumped;
+    ok = mf_options_set(&asked, options[key], text, err) || mf_context(err, "%s", keys[key]);
+    free(dumped);
+  }
+  if (ok && any)
+    rule->partitioning = mf_partitioning_new(
+        &asked, is_blank(values[PARTITION_FIELDS]) ? NULL : values[PARTITION_FIELDS],
+        is_blank(values[BOUNDARIES]) ? NULL : values[BOUNDARIES], err);
+  mf_options_clear(&asked);
+  return ok && (!any || rule->partitioning);
+}
+
 static bool read_entry(json_t *entry, mf_rule *rule, mf_error *err) {
   json_t *values[KEY_COUNT] = {0};
   return sort_keys(entry, values, err) && read_text(values, DATABASE, &rule->db, err) &&
@@ -105,15 +145,15 @@ static bool read_entry(json_t *entry, mf_rule *rule, mf_error *err) {
          read_text(values, TARGET_DATABASE, &rule->target_db, err) &&
          read_text(values, TARGET_COLLECTION, &rule->target_name, err) &&
          read_text(values, ID_TYPE, &rule->id_type, err) &&
-         read_filter(values[FILTER], rule, err) && mf_check_database_name(rule->db, err) &&
-         (!rule->id_type || settle_id_type(rule, err)) &&
+         read_filter(values[FILTER], rule, err) && read_partitioning(values, rule, err) &&
+         mf_check_database_name(rule->db, err) && (!rule->id_type || settle_id_type(rule, err)) &&
          (!rule->excludes || !(rule->filter || rule->target_db || rule->target_name) ||
           mf_fail(err, "an exclusion takes only DatabaseName and CollectionName"));
 }
 
 bool mf_read_json_list(mf_selection *selection, const char *text, const char *origin, bool excludes,
                        mf_error *err) {
-  json_t *list = parse(text, strlen(text), err);
+  json_t *list = mf_parse_json(text, strlen(text), err);
   if (!list)
     return mf_context(err, "%s", origin);
   /* PowerShell writes a list of one as the bare object. */

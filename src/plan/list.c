@@ -83,7 +83,9 @@ static bool read_list(mf_selection *selection, const mf_options *options, mf_opt
 }
 
 bool mf_selection_read(mf_selection *selection, const mf_options *options, mf_error *err) {
-  return read_list(selection, options, MF_OPT_COLLECTIONS, err) &&
+  selection->id_type = mf_option_on(options, MF_OPT_ALL_OBJECT_IDS) ? "ObjectId" : NULL;
+  selection->partitioning = mf_partitioning_from_flags(options, err);
+  return selection->partitioning && read_list(selection, options, MF_OPT_COLLECTIONS, err) &&
          read_list(selection, options, MF_OPT_EXCLUDE, err);
 }
 
@@ -92,7 +94,9 @@ void mf_selection_clear(mf_selection *selection) {
     mf_rule *rule = &selection->rules[i];
     MF_FREE(rule->db, rule->name, rule->target_db, rule->target_name, rule->id_type, rule->place);
     bson_destroy(rule->filter);
+    bson_destroy(rule->partitioning);
   }
+  bson_destroy(selection->partitioning);
   bson_free(selection->rules);
   *selection = (mf_selection){0};
 }

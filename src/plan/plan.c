@@ -13,6 +13,10 @@ typedef struct {
   mf_strings target_databases;
 } planning;
 
+int64_t mf_round_trips_at_once(const mf_ends *ends) {
+  return ends->source.is_distant || ends->target.is_distant ? 32 : 8;
+}
+
 static bool estimate_size(mf_conn *source, mf_collection *collection, mf_error *err) {
   mf_namespace name = mf_data_name(collection, &collection->source);
   bson_t reply;
@@ -149,6 +153,8 @@ static const char *why_not_the_tools(const planning *plan, const mf_collection *
   if (mf_is_tiny(collection->estimated_bytes,
                  mf_option_number(plan->options, MF_OPT_CHUNK_SIZE_MB) * MF_MB))
     return mf_reason_tiny;
+  if (mf_equal(mf_option_text(plan->options, MF_OPT_ENGINE), "driver"))
+    return mf_reason_engine;
   if (collection->kind == MF_TIME_SERIES)
     return "mongodump cannot split a time series";
   if (mf_keeps_order(collection))

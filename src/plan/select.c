@@ -124,6 +124,10 @@ static bool refuse_unmatched(const mf_rule *rule, const mf_catalog *source, mf_e
     return mf_hint(err, "split the entries of a list with commas or newlines");
   if (nearest.best && !has_star(rule))
     return mf_hint(err, "did you mean %s.%s?", rule->db, nearest.best);
+  for (const char *c = rule->name; database_has_any && *c; c++)
+    if (*c & 0x80)
+      return mf_hint(err, "an accent can be encoded in two ways that look alike; copy the name "
+                          "from the server's own list");
   if (!database_has_any && !strchr(rule->db, '*'))
     return mf_hint(err, "the source has no database named %s; letter case counts", rule->db);
   return mf_hint(err, "check the name and the source URI; letter case counts");
@@ -133,6 +137,7 @@ static bool refuse_unmatched(const mf_rule *rule, const mf_catalog *source, mf_e
 enum { EXCLUDED = 1, NAMED = 2, NOTED = 4 };
 
 typedef struct {
+  const mf_selection *selection;
   const mf_catalog *source;
   uint8_t *marks;
   mf_job *job;
@@ -149,7 +154,9 @@ static void add_collection(resolution *state, const mf_rule *rule, size_t number
       .target = {.db = bson_strdup(rule->target_db ? rule->target_db : end->db),
                  .name = bson_strdup(rule->target_name ? rule->target_name : end->name)},
       .filter = rule->filter ? bson_copy(rule->filter) : NULL,
-      .id_type = bson_strdup(rule->id_type),
+      .partitioning =
+          bson_copy(rule->partitioning ? rule->partitioning : state->selection->partitioning),
+      .id_type = bson_strdup(rule->id_type ? rule->id_type : state->selection->id_type),
   };
 }
 
@@ -239,7 +246,7 @@ static bool keep_one_for_each_target(mf_job *job, mf_error *err) {
 
 bool mf_selection_resolve(const mf_selection *selection, const mf_catalog *source, mf_job *job,
                           mf_error *err) {
-  resolution state = {source, bson_malloc0(source->count + 1), job};
+  resolution state = {selection, source, bson_malloc0(source->count + 1), job};
   bool ok = true;
   for (size_t i = 0; ok && i < selection->count; i++)
     ok = mark(&state, &selection->rules[i], err);

@@ -1,12 +1,14 @@
 /* How many chunks a collection gets, and which way each goes. */
 #include "internal.h"
+#include "partition.h"
 
-enum { COUNT_LIMIT_MS = 5000, MOST_CHUNKS = 20000, CHUNKS_PER_WORKER = 6 };
+enum { COUNT_LIMIT_MS = 5000, CHUNKS_PER_WORKER = 6 };
 static const int64_t tiny_bytes = 4 * MF_MB;
 static const int64_t smallest_chunk = 2 * MF_MB;
 static const int64_t smallest_chosen_chunk = 8 * MF_MB, largest_chosen_chunk = 128 * MF_MB;
 
 const char mf_reason_tiny[] = "it is too small to be worth two processes";
+const char mf_reason_engine[] = "--engine driver";
 
 bool mf_is_tiny(int64_t bytes, int64_t chunk_bytes) {
   return bytes <= tiny_bytes && (chunk_bytes == 0 || bytes <= chunk_bytes);
@@ -19,7 +21,12 @@ bool mf_keeps_order(const mf_collection *collection) {
 }
 
 bson_t *mf_chunk_query(const mf_collection *collection, const mf_chunk *chunk) {
-  return mf_range_query(chunk->bounds, collection->filter);
+  bson_t where;
+  mf_get_document(chunk->bounds, "where", &where);
+  bson_t *scope = mf_query_both(collection->filter, &where);
+  bson_t *query = mf_range_query(chunk->bounds, scope);
+  bson_destroy(scope);
+  return query;
 }
 
 static bool estimate_matches(mf_conn *source, const mf_collection *collection, mf_split *split,
@@ -32,6 +39,10 @@ static bool estimate_matches(mf_conn *source, const mf_collection *collection, m
   if (!mf_count(source, collection->source.db, collection->source.name, collection->filter,
                 COUNT_LIMIT_MS, &matches, err))
     return !err->retryable;
+  if (matches == 0)
+    mf_log(MF_WARNING, "the filter of %s matches none of its %s",
+           mf_namespace_of(&collection->source).text,
+           mf_noun_label(split->documents, "document").text);
   split->bytes = matches * (split->bytes / split->documents);
   split->documents = matches;
   return true;
@@ -62,21 +73,12 @@ static const char *why_not_the_tools(const mf_collection *collection, const mf_c
   return exact ? NULL : "a chunk's bounds cannot be given to mongodump exactly";
 }
 
-static void make_chunks(const mf_collection *collection, const mf_split_settings *settings,
-                        const bson_t *cuts, mf_split *split) {
-  int64_t count = (int64_t)bson_count_keys(cuts) + 1;
-  bson_iter_t max = mf_items(cuts), min = max;
-  for (int64_t number = 0; number < count; number++) {
-    bool has_max = bson_iter_next(&max);
-    mf_chunk *chunk = MF_PUSH(split->chunks, split->count);
-    chunk->number = number;
-    chunk->kind = MF_CHUNK_ID_RANGE;
-    chunk->bounds = mf_range_new(number > 0 ? &min : NULL, has_max ? &max : NULL);
-    chunk->weight = mf_max(split->bytes / count, 1);
-    const char *reason = why_not_the_tools(collection, chunk, settings, split);
-    chunk->route = reason ? MF_ROUTE_DRIVER : MF_ROUTE_TOOLS;
+static void route_chunks(const mf_collection *collection, const mf_split_settings *settings,
+                         mf_split *split) {
+  for (size_t i = 0; i < split->count; i++) {
+    const char *reason = why_not_the_tools(collection, &split->chunks[i], settings, split);
+    split->chunks[i].route = reason ? MF_ROUTE_DRIVER : MF_ROUTE_TOOLS;
     split->driver_reason = reason ? reason : split->driver_reason;
-    min = max;
   }
 }
 
@@ -84,14 +86,26 @@ bool mf_split_collection(mf_conn *source, const mf_collection *collection,
                          const mf_split_settings *settings, mf_split *split, mf_error *err) {
   if (collection->kind == MF_VIEW)
     return true;
-  bson_t cuts = BSON_INITIALIZER;
   bool ok = estimate_matches(source, collection, split, err);
   int64_t size = chunk_size(settings, split->bytes);
-  int64_t pieces = mf_min((split->bytes + size - 1) / size, mf_min(split->documents, MOST_CHUNKS));
-  if (ok && pieces > 1 && !mf_keeps_order(collection))
-    ok = mf_find_cuts(source, settings->source, collection, split, pieces, &cuts, err);
-  if (ok)
-    make_chunks(collection, settings, &cuts, split);
-  bson_destroy(&cuts);
+  bson_t *scope = mf_query_both(collection->filter, NULL);
+  mf_cutting cutting = {
+      .source = source,
+      .collection = collection,
+      .settings = settings,
+      .name = mf_data_name(collection, &collection->source),
+      .scope = scope,
+      .documents = split->documents,
+      .pieces =
+          mf_clamp((split->bytes + size - 1) / size, 1, mf_min(split->documents, MF_MOST_CHUNKS)),
+      .split = split,
+      .err = err,
+  };
+  if (mf_keeps_order(collection))
+    mf_add_chunk(&cutting, MF_CHUNK_ID_RANGE, bson_new(), split->documents);
+  else
+    ok = ok && mf_partition(&cutting);
+  route_chunks(collection, settings, split);
+  bson_destroy(scope);
   return ok || mf_context(err, "cannot split %s", mf_namespace_of(&collection->source).text);
 }

@@ -78,9 +78,7 @@ static void add_due(bson_t *expiring, const char *field, const bson_t *rule, int
   bson_t *due = BCON_NEW(field, "{", "$lte", BCON_DATE_TIME(unix_ms - seconds * 1000), "}");
   bson_t partial;
   mf_get_document(rule, "partialFilterExpression", &partial);
-  bson_t *query = mf_query_both(due, &partial);
-  BSON_APPEND_DOCUMENT(expiring, MF_KEY(bson_count_keys(expiring)), query);
-  bson_destroy(query);
+  mf_push(expiring, mf_query_both(due, &partial));
   bson_destroy(due);
 }
 

@@ -12,8 +12,9 @@ void mf_collection_clear(mf_collection *collection) {
   mf_end_clear(&collection->source);
   mf_end_clear(&collection->target);
   bson_destroy(collection->filter);
+  bson_destroy(collection->partitioning);
   bson_destroy(collection->indexes);
-  MF_FREE(collection->id_type, collection->driver_reason, collection->error,
+  MF_FREE(collection->method, collection->id_type, collection->driver_reason, collection->error,
           collection->difference);
   *collection = (mf_collection){0};
 }
@@ -50,6 +51,10 @@ void mf_totals_add(mf_totals *totals, const mf_chunk *chunk, int sign) {
     totals->weight_done += sign * chunk->weight;
     mf_tally_add(&totals->done, &chunk->tally, sign);
   }
+}
+
+int64_t mf_effort(int64_t bytes, int64_t documents) {
+  return bytes + documents * 1000;
 }
 
 bool mf_collection_is_merged(const mf_collection *collection) {

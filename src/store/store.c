@@ -52,6 +52,8 @@ static const mf_column collection_columns[] = {
     COLUMN("final_documents", INT64, final_documents, 0),
     COLUMN("estimated_documents", INT64, estimated_documents, 0),
     COLUMN("estimated_bytes", INT64, estimated_bytes, 0),
+    COLUMN("partitioning", BSON, partitioning, 0),
+    COLUMN("method", TEXT, method, 0),
     COLUMN("id_type", TEXT, id_type, 0),
     COLUMN("driver_reason", TEXT, driver_reason, 0),
     COLUMN("indexed_first", BOOL, indexed_first, 0),
@@ -64,7 +66,7 @@ static const mf_column collection_columns[] = {
 #define ROW mf_chunk
 static const mf_column chunk_columns[] = {
     COLUMN("number", INT64, number, 0),
-    COLUMN("kind", ENUM, kind, MF_CHUNK_ID_RANGE),
+    COLUMN("kind", ENUM, kind, MF_CHUNK_RECORDS),
     COLUMN("bounds", BSON, bounds, 0),
     COLUMN("weight", INT64, weight, 0),
     COLUMN("route", ENUM, route, MF_ROUTE_DRIVER),
@@ -278,6 +280,13 @@ static void put(mf_store *store, int table, int64_t owner, const void *row) {
 void mf_store_forget_collections(mf_store *store) {
   if (begin(store))
     execute(store, "DELETE FROM chunks; DELETE FROM collections");
+}
+
+void mf_store_forget_chunks(mf_store *store, const mf_collection *collection) {
+  char *sql = bson_strdup_printf("DELETE FROM chunks WHERE owner = %" PRId64, collection->position);
+  if (begin(store))
+    execute(store, sql);
+  bson_free(sql);
 }
 
 void mf_store_put_job(mf_store *store, const mf_job *job) {

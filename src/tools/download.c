@@ -42,7 +42,7 @@ static int report_progress(void *data, curl_off_t total, curl_off_t received, cu
   (void)sent;
   download *state = data;
   bool terminal = mf_log_is_terminal();
-  int64_t now = mf_now_ms();
+  int64_t now = mf_steady_ms();
   if (now - state->reported_at < (terminal ? TERMINAL_REPORT_MS : LOG_REPORT_MS))
     return 0;
   state->reported_at = now;
@@ -98,7 +98,7 @@ static bool explain(CURLcode result, const char *detail, mf_error *err) {
 }
 
 bool mf_download(const mf_options *options, const char *url, const char *path, mf_error *err) {
-  download state = {.reported_at = mf_now_ms()};
+  download state = {.reported_at = mf_steady_ms()};
   if (!mf_file_open(path, UV_FS_O_WRONLY | UV_FS_O_CREAT | UV_FS_O_TRUNC, &state.file, err))
     return false;
   char *label = mf_url_label(url);

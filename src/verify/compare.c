@@ -34,8 +34,8 @@ static bool digest(const mf_comparison *on, side which, const bson_t *query, mf_
                   .most_documents = READ_BATCH_DOCUMENTS};
   mf_reader reader;
   mf_reader_open(&reader, conn_of(on, which), &read, err);
-  while (mf_reader_next(&reader))
-    continue;
+  for (mf_page page; mf_reader_next(&reader, &page);)
+    bson_free(page.block);
   *tally = reader.tally;
   return mf_reader_close(&reader);
 }
@@ -76,7 +76,7 @@ static bool agree(const mf_comparison *on, const mf_tally *source, const mf_tall
 static bool measure_lasting(const mf_comparison *on, measure *how, mf_tally tallies[2],
                             mf_error *err) {
   for (int64_t margin = EXPIRY_MARGIN_MS;;) {
-    int64_t began = mf_now_ms(), clocks[2];
+    int64_t began = mf_steady_ms(), clocks[2];
     if (!mf_server_clock(conn_of(on, SOURCE), &clocks[SOURCE], err) ||
         !mf_server_clock(conn_of(on, TARGET), &clocks[TARGET], err))
       return false;
@@ -84,7 +84,7 @@ static bool measure_lasting(const mf_comparison *on, measure *how, mf_tally tall
     bool ok = measure_side(on, SOURCE, how, lasting, &tallies[SOURCE], err) &&
               measure_side(on, TARGET, how, lasting, &tallies[TARGET], err);
     bson_destroy(lasting);
-    int64_t took = mf_now_ms() - began;
+    int64_t took = mf_steady_ms() - began;
     if (!ok || took < margin || !mf_has_expiry(on) || agree(on, &tallies[SOURCE], &tallies[TARGET]))
       return ok;
     margin = took * 2;

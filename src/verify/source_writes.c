@@ -107,15 +107,15 @@ static bool read_stream(watch *state, bool *through, mf_error *err) {
   open_stream(&cursor, state, err);
   bool seen = false;
   uint64_t reached = 0;
-  int64_t moved_at = mf_now_ms();
-  while (!seen && !*through && mf_now_ms() - moved_at < STALL_LIMIT_MS &&
+  int64_t moved_at = mf_steady_ms();
+  while (!seen && !*through && mf_steady_ms() - moved_at < STALL_LIMIT_MS &&
          mf_cursor_next_batch(&cursor)) {
     bson_t event;
     while (mf_next_document(&cursor.items, &event))
       seen |= note_event(state, &event);
     if (time_reached(&cursor) > reached) {
       reached = time_reached(&cursor);
-      moved_at = mf_now_ms();
+      moved_at = mf_steady_ms();
     }
     /* The events of one transaction share a time, and may span batches. */
     *through = !seen && reached >= state->until;

@@ -1,0 +1,57 @@
+/* How many workers of each kind there are: as the user says, else by the machine and the links. */
+#include "work.h"
+
+enum { INDEX_WORKERS = 3, NEAR_WRITERS = 2, DISTANT_WRITERS = 4, MOST_CHOSEN_READERS = 8 };
+
+static int64_t given_or(const mf_copy *copy, mf_option_id option, int64_t fallback) {
+  int64_t given = mf_option_number(copy->setup.options, option);
+  return given > 0 ? given : fallback;
+}
+
+void mf_workers_choose(mf_copy *copy) {
+  const mf_ends *ends = copy->setup.ends;
+  bool far_source = ends->source.is_distant, far_target = ends->target.is_distant;
+  int64_t half_the_cores = uv_available_parallelism() / 2;
+  int64_t writers = far_target ? DISTANT_WRITERS : NEAR_WRITERS;
+  mf_pool *pools = copy->pools;
+  /* Over a distance, a second process works while the first connects or ends. */
+  pools[MF_DUMP].limit =
+      given_or(copy, MF_OPT_DUMP_WORKERS, mf_clamp(half_the_cores, 1 + far_source, 8));
+  pools[MF_RESTORE].limit =
+      given_or(copy, MF_OPT_RESTORE_WORKERS, mf_clamp(half_the_cores, 1 + far_target, 8));
+  copy->insertion_workers = given_or(copy, MF_OPT_INSERTION_WORKERS, NEAR_WRITERS);
+  copy->fixed_readers = given_or(copy, MF_OPT_READ_WORKERS, 0);
+  pools[MF_PREPARE].limit = mf_round_trips_at_once(ends);
+  pools[MF_DRIVE_TINY].limit = given_or(copy, MF_OPT_DRIVER_WORKERS, mf_round_trips_at_once(ends));
+  pools[MF_INDEX].limit = INDEX_WORKERS;
+  copy->conveyor = mf_conveyor_new(
+      ends->target_uri, mf_option_number(copy->setup.options, MF_OPT_MEMORY_MB) * MF_MB,
+      given_or(copy, MF_OPT_DRIVER_WORKERS, writers), !given_or(copy, MF_OPT_DRIVER_WORKERS, 0));
+}
+
+void mf_workers_adapt(mf_copy *copy) {
+  int64_t fewest = copy->setup.ends->source.is_distant ? 4 : 2;
+  int64_t chosen = mf_clamp(mf_conveyor_writers(copy->conveyor) / 3, fewest, MOST_CHOSEN_READERS);
+  copy->pools[MF_DRIVE].limit = copy->fixed_readers > 0 ? copy->fixed_readers : chosen;
+}
+
+void mf_copy_resize(mf_copy *copy, mf_option_id workers, int64_t count) {
+  switch (workers) {
+  case MF_OPT_DUMP_WORKERS:
+    copy->pools[MF_DUMP].limit = count;
+    break;
+  case MF_OPT_RESTORE_WORKERS:
+    copy->pools[MF_RESTORE].limit = count;
+    break;
+  case MF_OPT_INSERTION_WORKERS:
+    copy->insertion_workers = count;
+    break;
+  case MF_OPT_READ_WORKERS:
+    copy->fixed_readers = count;
+    break;
+  default:
+    copy->pools[MF_DRIVE_TINY].limit = count;
+    mf_conveyor_fix_writers(copy->conveyor, count);
+  }
+  mf_dispatch_soon(copy);
+}
