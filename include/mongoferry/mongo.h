@@ -139,6 +139,9 @@ typedef struct {
 /* Takes ownership of `command`. A failure, now or later, ends the results and fills `err`. */
 void mf_cursor_open(mf_cursor *cursor, mf_conn *conn, const char *db, bson_t *command,
                     mf_error *err);
+/* The same for a pipeline, taking ownership of the array `stages`. A limit of 0 is none. */
+void mf_cursor_aggregate(mf_cursor *cursor, mf_conn *conn, const char *db, const char *collection,
+                         bson_t *stages, int64_t limit_ms, mf_error *err);
 /* Moves to the next batch, which may be empty. */
 bool mf_cursor_next_batch(mf_cursor *cursor);
 bool mf_cursor_next(mf_cursor *cursor, bson_t *view);
@@ -167,7 +170,7 @@ typedef struct {
   char *process;            /* changes at a restart; NULL before 4.4 */
   char *identity;           /* of the deployment, however it is reached; NULL if unreadable */
   char *auth_source;
-  bool is_router, is_writable;
+  bool is_router, is_shard, is_writable;
   bool is_distant, is_narrow; /* its link, by round trip and by bandwidth */
   bool keeps_zero_timestamps; /* it knows bypassEmptyTsReplacement */
   int64_t largest_batch;      /* documents in one write command */
@@ -182,9 +185,10 @@ void mf_server_clear(mf_server *server);
 bool mf_servers_are_one(const mf_server *a, const mf_server *b);
 /* True when they surely are not, even if one was cloned from the other's files. */
 bool mf_servers_are_apart(const mf_server *a, const mf_server *b);
-/* A cluster time that is after every write so far; 0 where there is no oplog. With `settle` it
+/* A cluster time that is after every write so far; 0 where none can be had. With `settle` it
  * also waits for the writes in flight, if the user may write an oplog note. */
-bool mf_server_mark_time(mf_conn *conn, bool settle, uint64_t *time, mf_error *err);
+bool mf_server_mark_time(mf_conn *conn, const mf_server *server, bool settle, uint64_t *time,
+                         mf_error *err);
 bool mf_server_clock(mf_conn *conn, int64_t *unix_ms, mf_error *err);
 
 /* The crew: threads for blocking calls, which report back to a loop ----------------------------*/

@@ -30,7 +30,8 @@ void mf_catalog_clear(mf_catalog *catalog);
 /* Replaces `found` with what has this name now. Its options stay NULL if nothing does. */
 bool mf_describe(mf_conn *conn, const mf_end *name, mf_listed *found, mf_error *err);
 /* Replaces *indexes with an array of specs. A missing collection has none. */
-bool mf_list_indexes(mf_conn *conn, const mf_end *end, bson_t **indexes, mf_error *err);
+bool mf_list_indexes(mf_conn *conn, const mf_end *end, bool unfinished_too, bson_t **indexes,
+                     mf_error *err);
 /* Does not rely on statistics. A view holds none. */
 bool mf_holds_documents(mf_conn *conn, const mf_listed *listed, bool *holds, mf_error *err);
 

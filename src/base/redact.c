@@ -1,5 +1,7 @@
 #include "mongoferry/base.h"
 
+#include <ctype.h>
+
 static mf_strings secrets;
 
 void mf_secret_add(const char *secret) {
@@ -33,17 +35,33 @@ static bool starts_field_values(const char *text) {
   return false;
 }
 
+/* An expression that fails on a document quotes the value in many ways, after a few plain words. */
+static const char *end_of_plain_cause(const char *text) {
+  static const char lead[] = "caused by :: ";
+  const char *failure = strstr(text, "xecutor error");
+  const char *cause = failure ? strstr(failure, lead) : NULL;
+  if (!cause)
+    return NULL;
+  for (cause += strlen(lead); isalpha((unsigned char)*cause) || *cause == ' ' || *cause == '$';)
+    cause++;
+  return cause;
+}
+
 char *mf_redact(const char *text) {
+  /* These quote an index's spec, and give the cause after it. */
+  bool of_a_spec =
+      mf_starts_with(text, "Error in specification") || mf_starts_with(text, ". Index spec");
+  const char *end = end_of_plain_cause(text);
   mf_text out = {0};
   mf_text_append(&out, "", 0);
-  while (*text && !starts_field_values(text)) {
+  while (*text && (!end || text < end) && (of_a_spec || !starts_field_values(text))) {
     size_t hidden = hidden_length(text);
     mf_text_append(&out, hidden ? "***" : text, hidden ? 3 : 1);
     text += hidden ? hidden : 1;
   }
-  if (strstr(text, "language override unsupported"))
-    mf_text_add(&out, " (a document names a language that the text index does not support)");
-  else if (*text == '{')
-    mf_text_add(&out, "{...}");
+  if (mf_starts_with(text, "language override unsupported"))
+    mf_text_add(&out, "a document names a language that the text index does not support");
+  else if (*text && !mf_starts_with(text, " dup key:"))
+    mf_text_add(&out, *text == '{' ? "{...}" : "...");
   return out.data;
 }

@@ -48,8 +48,9 @@ static void log_plan(const mf_collection *collection, const char *driver_reason)
     mf_text_add(&line, ", %s through the tools",
                 mf_noun_label(totals->chunks_by_tools, "chunk").text);
   if (by_driver > 0)
-    mf_text_add(&line, ", %s through the driver (%s)", mf_noun_label(by_driver, "chunk").text,
-                driver_reason);
+    mf_text_add(&line, ", %s through the driver", mf_noun_label(by_driver, "chunk").text);
+  if (by_driver > 0 && !mf_equal(driver_reason, mf_reason_engine))
+    mf_text_add(&line, " (%s)", driver_reason);
   mf_log(mf_log_level_of(collection), "%s", line.data);
   bson_free(line.data);
 }
@@ -126,8 +127,6 @@ static void indexes_built(mf_task *task) {
       mf_copy_advance(work->copy, work->collection, MF_STAGE_DONE);
     mf_work_finish(work);
   } else {
-    if (!task->err.hint[0])
-      mf_hint(&task->err, "the documents are copied; remove the cause on the target, then resume");
     mf_work_fail(work, MF_INDEX, &task->err);
   }
   bson_free(task);

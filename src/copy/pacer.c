@@ -31,6 +31,8 @@ void mf_pacer_note(mf_pacer *pacer, int64_t now_ms, int64_t effort, bool starved
   if (pacer->fewest == 0) {
     pacer->fewest = pacer->writers;
     pacer->began_ms = now_ms;
+    /* The first window is slow, and would make any trial look good. */
+    pacer->resting = 1;
     return;
   }
   pacer->effort += effort;

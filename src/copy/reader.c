@@ -10,8 +10,6 @@ static int64_t page_size(const mf_reader *reader, int64_t document_bytes) {
   int64_t size = read->page_size > 0  ? read->page_size
                  : document_bytes > 0 ? page_bytes / document_bytes
                                       : BLIND_PAGE;
-  if (getenv("XB") && document_bytes > 0)
-    size = atoi(getenv("XB")) * 1024 / document_bytes;
   int64_t through = mf_get_number(read->records, "through");
   if (through > 0)
     size = mf_min(size, through - reader->record);

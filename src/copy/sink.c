@@ -111,7 +111,7 @@ static void append_statement(const mf_sink *sink, bson_t *statements, size_t ind
   BSON_APPEND_DOCUMENT_BEGIN(statements, MF_KEY(index), &statement);
   append_id_query(&statement, "q", &id);
   if (it->state == TO_REMOVE)
-    BSON_APPEND_INT32(&statement, "limit", 1);
+    BSON_APPEND_INT32(&statement, "limit", 0);
   else if (has_dollar_field(&document) || would_be_stamped(sink, &document))
     BCON_APPEND(&statement, "upsert", BCON_BOOL(true), "u", "[", "{", "$replaceWith", "{",
                 "$literal", BCON_DOCUMENT(&document), "}", "}", "]");
@@ -201,7 +201,9 @@ static void found_on_target(mf_sink *sink, item *it) {
   /* mongorestore mends a zero timestamp in a second step, which a kill may have cut off. */
   bool rewrite = sink->rule == MF_EXISTING_REPLACED ||
                  (sink->rule == MF_EXISTING_IS_OURS && item_would_be_stamped(sink, it));
-  it->state = rewrite ? TO_UPSERT : SETTLED;
+  /* A router refuses an update that would move a document to another shard. */
+  bool by_removal = sink->rule == MF_EXISTING_REPLACED && sink->server->is_router;
+  it->state = by_removal ? TO_REMOVE : rewrite ? TO_UPSERT : SETTLED;
 }
 
 static int compare_ids(const void *left, const void *right) {

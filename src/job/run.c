@@ -134,12 +134,14 @@ static mf_exit check_all(mf_session *session, mf_error *err) {
     return MF_EXIT_FAILED;
   for (size_t i = 0; i < job->count; i++)
     mf_store_put_collection(session->store, &job->collections[i]);
-  return mf_roll_is_empty(&findings, "the copy is not exact:",
-                          "stop all writes and copy those collections again with --overwrite; "
-                          "--allow-source-writes accepts a copy that is no snapshot",
-                          err)
-             ? MF_EXIT_DONE
-             : MF_EXIT_DIFFERENT;
+  /* Under --append, --overwrite would destroy what the target held before. */
+  const char *hint = mf_option_on(session->options, MF_OPT_APPEND)
+                         ? "remove the cause, such as writes to the source, then copy those "
+                           "collections again; --append --upsert also renews changed documents"
+                         : "remove the cause, such as writes to the source, then copy those "
+                           "collections again with --overwrite";
+  return mf_roll_is_empty(&findings, "the copy is not exact:", hint, err) ? MF_EXIT_DONE
+                                                                          : MF_EXIT_DIFFERENT;
 }
 
 static mf_exit work(mf_session *session, const char *name) {

@@ -33,25 +33,33 @@ bool mf_session_read_uris(mf_session *session, mf_error *err) {
   return true;
 }
 
+/* A secondary may be far behind, and a shard has only its part: either would pass every check. */
+static bool check_role(const mf_server *server, const mf_uri *uri, mf_error *err) {
+  if (server->is_shard) {
+    mf_fail(err, "the %s (%s) is one shard of a cluster", uri->side, uri->hosts);
+    return mf_hint(err, "give the URI of the cluster's mongos");
+  }
+  if (server->is_writable)
+    return true;
+  mf_fail(err, "the %s (%s) is not a primary", uri->side, uri->hosts);
+  return mf_hint(err, "add replicaSet=%s to the %s URI, so that the primary is found",
+                 server->set_name ? server->set_name : "NAME", uri->side);
+}
+
 static bool inspect(void *context, size_t index, mf_links *links, mf_error *err) {
   mf_session *session = context;
-  mf_ends *ends = &session->ends;
-  mf_conn *conn = index == 0 ? &links->source : &links->target;
-  mf_server *server = index == 0 ? &ends->source : &ends->target;
-  if (!mf_server_inspect(conn, server, err))
+  bool is_source = index == 0;
+  mf_conn *conn = is_source ? &links->source : &links->target;
+  mf_server *server = is_source ? &session->ends.source : &session->ends.target;
+  if (!mf_server_inspect(conn, server, err) || !check_role(server, conn->uri, err))
     return false;
   mf_server_judge_link(conn, server);
-  if (index == 0) {
-    uint64_t start = (uint64_t)session->job.start_time;
-    bool ok = session->job.planned || mf_server_mark_time(conn, true, &start, err);
-    session->job.start_time = (int64_t)start;
-    return ok;
-  }
-  if (ends->target.is_writable)
+  if (!is_source || session->job.planned)
     return true;
-  mf_fail(err, "the target (%s) is not a primary, and takes no writes", ends->target_uri->hosts);
-  return mf_hint(err, "add replicaSet=%s to the target URI, so that the primary is found",
-                 ends->target.set_name ? ends->target.set_name : "NAME");
+  uint64_t start;
+  bool ok = mf_server_mark_time(conn, server, true, &start, err);
+  session->job.start_time = (int64_t)start;
+  return ok;
 }
 
 static mf_side side_of(const mf_server *server, const mf_uri *uri) {

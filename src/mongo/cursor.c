@@ -54,6 +54,22 @@ void mf_cursor_open(mf_cursor *cursor, mf_conn *conn, const char *db, bson_t *co
   cursor->unread = true;
 }
 
+void mf_cursor_aggregate(mf_cursor *cursor, mf_conn *conn, const char *db, const char *collection,
+                         bson_t *stages, int64_t limit_ms, mf_error *err) {
+  enum { RESULTS_A_BATCH = 10000 };
+  /* clang-format off */
+  bson_t *command = BCON_NEW(
+      "aggregate", BCON_UTF8(collection),
+      "pipeline", BCON_ARRAY(stages),
+      "cursor", "{", "batchSize", BCON_INT32(RESULTS_A_BATCH), "}",
+      "allowDiskUse", BCON_BOOL(true),
+      "maxTimeMS", BCON_INT64(limit_ms));
+  /* clang-format on */
+  bson_destroy(stages);
+  mf_cursor_open(cursor, conn, db, command, err);
+  cursor->batch_size = RESULTS_A_BATCH;
+}
+
 bool mf_cursor_next_batch(mf_cursor *cursor) {
   if (!cursor->unread) {
     if (cursor->failed || cursor->id == 0)

@@ -28,6 +28,8 @@ static bool read_role(mf_conn *conn, mf_server *server, mf_error *err) {
   server->wire_version = mf_get_number(&reply, "maxWireVersion");
   server->largest_batch = mf_max(mf_get_number(&reply, "maxWriteBatchSize"), 1000);
   server->is_router = mf_equal(mf_get_text(&reply, "msg"), "isdbgrid");
+  server->is_shard = !server->is_router && (mf_has(&reply, "lastCommittedOpTime") ||
+                                            mf_has(&reply, "$configServerState"));
   server->is_writable = mf_get_bool(&reply, "ismaster");
   server->set_name = bson_strdup(mf_get_text(&reply, "setName"));
   server->members = sorted_members(&reply);
@@ -68,11 +70,23 @@ static bool read_identity(mf_conn *conn, mf_server *server, mf_error *err) {
   return ok || !err->retryable;
 }
 
+/* Newer servers show it only to a user who may ask. */
+static void ask_if_shard(mf_conn *conn, mf_server *server) {
+  if (server->is_shard || !server->set_name)
+    return;
+  bson_t reply;
+  mf_error refusal;
+  mf_command(conn, "admin", BCON_NEW("shardingState", BCON_INT32(1)), &reply, &refusal);
+  server->is_shard = mf_get_bool(&reply, "enabled");
+  bson_destroy(&reply);
+}
+
 bool mf_server_inspect(mf_conn *conn, mf_server *server, mf_error *err) {
   mf_server_clear(server);
   if (!read_role(conn, server, err) || !read_version(conn, server, err) ||
       !read_identity(conn, server, err))
     return false;
+  ask_if_shard(conn, server);
   /* The client's copy of the URI also has what an SRV record added. */
   const mongoc_uri_t *resolved = mongoc_client_get_uri(conn->client);
   if (mongoc_uri_get_username(resolved) || mongoc_uri_get_auth_mechanism(resolved))
@@ -117,9 +131,11 @@ static uint64_t write_oplog_note(mf_conn *conn) {
   return time;
 }
 
-bool mf_server_mark_time(mf_conn *conn, bool settle, uint64_t *time, mf_error *err) {
-  *time = settle ? write_oplog_note(conn) : 0;
-  if (*time != 0)
+bool mf_server_mark_time(mf_conn *conn, const mf_server *server, bool settle, uint64_t *time,
+                         mf_error *err) {
+  /* By itself a router knows only of the writes that went through it. */
+  *time = settle || server->is_router ? write_oplog_note(conn) : 0;
+  if (*time != 0 || server->is_router)
     return true;
   bson_t reply;
   bool ok = hello(conn, &reply, err);

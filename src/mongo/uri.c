@@ -50,6 +50,11 @@ static treatment treatment_of(const char *name) {
   return SHARED;
 }
 
+static bool names_a_secret(const char *name) {
+  return strstr(name, "assword") || strstr(name, "ASSWORD") || strstr(name, "ecret") ||
+         strstr(name, "oken") || bson_strcasecmp(name, "pwd") == 0;
+}
+
 /* The three forms of the URI, while they are built. */
 typedef struct {
   mf_uri *uri;
@@ -68,7 +73,7 @@ static void add_to_tools(forms *out, const char *name, const char *value) {
 static void add_parameter(forms *out, const char *name, const char *value) {
   treatment how = treatment_of(name);
   bool on = bson_strcasecmp(value, "true") == 0;
-  bool secret = how == KEY_PASSWORD || (how == AUTH_PROPERTIES && strstr(value, "TOKEN"));
+  bool secret = names_a_secret(name) || (how == AUTH_PROPERTIES && strstr(value, "TOKEN"));
   if (how == OVERRIDDEN)
     return;
   mf_text_add(&out->driver, "%s=%s&", name, value);
@@ -81,7 +86,7 @@ static void add_parameter(forms *out, const char *name, const char *value) {
   out->any_host_name |= how == ANY_HOST_NAME && on;
   if (how == COMPRESSORS)
     mf_replace(&out->uri->compressors, value);
-  if (how == SHARED || how == AUTH_PROPERTIES)
+  if ((how == SHARED && !secret) || how == AUTH_PROPERTIES)
     add_to_tools(out, name, value);
 }
 
@@ -116,7 +121,7 @@ static bool add_address(forms *out, const char *scheme, const char **text, mf_er
   const char *hosts = at ? at + 1 : start;
   /* Part of such a password would be taken for a host, and be quoted in the next error. */
   if (memchr(hosts, '@', (size_t)(start + address - hosts)) ||
-      (start[authority] == '?' && strchr(start + authority, '@')))
+      ((!at || start[authority] == '?') && strchr(start + authority, '@')))
     return refuse_credentials(err);
 
   int user = at ? (int)strcspn(start, ":@") : 0;

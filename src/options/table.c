@@ -29,7 +29,7 @@ const mf_option mf_option_table[MF_OPTION_COUNT] = {
                                "there is kept as it is."},
     [MF_OPT_UPSERT] = {"upsert", MF_SWITCH, JOBS, MF_FIXED | MF_FLAG_ONLY,
                        .help = "With --append, replace a document whose _id is already there."},
-    [MF_OPT_SKIP_INDEXES] = {"skip-indexes", MF_SWITCH, JOBS, MF_FIXED,
+    [MF_OPT_SKIP_INDEXES] = {"skip-indexes", MF_SWITCH, JOBS, 0,
                              .help = "Create no index other than that of _id."},
     [MF_OPT_ALLOW_SOURCE_WRITES] = {"allow-source-writes", MF_SWITCH, JOBS, 0,
                                     .help = "Accept a copy that is no snapshot, because the "

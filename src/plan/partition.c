@@ -1,8 +1,6 @@
 /* What the partitioners share, and the order in which they are tried. */
 #include "partition.h"
 
-enum { RESULTS_A_BATCH = 10000 };
-
 void mf_add_chunk(const mf_cutting *cutting, mf_chunk_kind kind, bson_t *bounds,
                   int64_t documents) {
   mf_split *split = cutting->split;
@@ -44,17 +42,8 @@ void mf_find_ids(mf_cursor *cursor, const mf_cutting *cutting, const bson_t *que
 }
 
 void mf_aggregate(mf_cursor *cursor, const mf_cutting *cutting, bson_t *stages) {
-  /* clang-format off */
-  bson_t *command = BCON_NEW(
-      "aggregate", BCON_UTF8(cutting->name.text),
-      "pipeline", BCON_ARRAY(stages),
-      "cursor", "{", "batchSize", BCON_INT32(RESULTS_A_BATCH), "}",
-      "allowDiskUse", BCON_BOOL(true),
-      "maxTimeMS", BCON_INT32(MF_PLANNING_LIMIT_MS));
-  /* clang-format on */
-  bson_destroy(stages);
-  mf_cursor_open(cursor, cutting->source, cutting->collection->source.db, command, cutting->err);
-  cursor->batch_size = RESULTS_A_BATCH;
+  mf_cursor_aggregate(cursor, cutting->source, cutting->collection->source.db, cutting->name.text,
+                      stages, MF_PLANNING_LIMIT_MS, cutting->err);
 }
 
 /* An array anywhere on the path lets a document match several values. */

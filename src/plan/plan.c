@@ -56,6 +56,28 @@ static bool try_filter(mf_conn *source, const mf_collection *collection, mf_erro
   return mf_hint(err, "try it in a find() on that collection");
 }
 
+/* Nothing here could put a shard key back, so an empty sharded target outlasts --overwrite. */
+static bool choose_use(const planning *plan, mf_conn *target, mf_collection *collection,
+                       mf_error *err) {
+  const mf_end *end = &collection->target;
+  bool replaces = mf_option_on(plan->options, MF_OPT_OVERWRITE), sharded = false;
+  if (replaces && plan->ends->target.is_router && end->uuid) {
+    bson_t reply;
+    bool ok = mf_command(target, end->db, BCON_NEW("collStats", BCON_UTF8(end->name)), &reply, err);
+    sharded = mf_get_bool(&reply, "sharded");
+    bson_destroy(&reply);
+    if (!ok && err->retryable)
+      return false;
+  }
+  replaces &= !sharded || collection->target_documents > 0;
+  collection->target_use = replaces ? MF_TARGET_REPLACE : MF_TARGET_KEEP;
+  if (replaces && sharded)
+    mf_log(MF_WARNING,
+           "%s is sharded on the target, and --overwrite replaces it with one that is not",
+           mf_namespace_of(end).text);
+  return true;
+}
+
 static bool survey_target(const planning *plan, mf_conn *target, mf_collection *collection,
                           mf_error *err) {
   mf_end *end = &collection->target;
@@ -74,9 +96,7 @@ static bool survey_target(const planning *plan, mf_conn *target, mf_collection *
       return mf_context(err, "cannot count %s", mf_namespace_of(end).text);
     collection->target_documents = mf_max(collection->target_documents, 1);
   }
-  collection->target_use =
-      mf_option_on(plan->options, MF_OPT_OVERWRITE) ? MF_TARGET_REPLACE : MF_TARGET_KEEP;
-  return true;
+  return choose_use(plan, target, collection, err);
 }
 
 static bool survey(void *context, size_t index, mf_links *links, mf_error *err) {
@@ -84,7 +104,7 @@ static bool survey(void *context, size_t index, mf_links *links, mf_error *err) 
   mf_collection *collection = &plan->job->collections[index];
   if (collection->kind != MF_VIEW &&
       !(estimate_size(&links->source, collection, err) &&
-        mf_list_indexes(&links->source, &collection->source, &collection->indexes, err) &&
+        mf_list_indexes(&links->source, &collection->source, false, &collection->indexes, err) &&
         (!collection->filter || try_filter(&links->source, collection, err))))
     return false;
   return survey_target(plan, &links->target, collection, err);
@@ -122,6 +142,9 @@ static const char *what_is_in_the_way(const planning *plan, const mf_collection 
       (mf_option_not_in(wanted, end->options) ||
        (seen->kind == MF_VIEW && mf_option_not_in(end->options, wanted))))
     return "defined in another way";
+  /* One bucket's _id can stand for different measurements on the two sides. */
+  if (mf_collection_is_merged(collection) && seen->kind == MF_TIME_SERIES)
+    return "a time series that holds measurements";
   /* It would make room for new documents by deleting its own. */
   if (mf_collection_is_merged(collection) && mf_get_bool(end->options, "capped"))
     return "capped, and holds documents";
@@ -199,6 +222,18 @@ static void warn_of_baseless_view(const planning *plan, const mf_collection *vie
          mf_namespace_of(&view->target).text, mf_namespace_of(&wanted).text);
 }
 
+static void warn_of_surprises(const planning *plan, const mf_collection *collection) {
+  const char *option =
+      collection->target_use == MF_TARGET_KEEP
+          ? mf_option_not_in(collection->source.options, collection->target.options)
+          : NULL;
+  if (option)
+    mf_log(MF_WARNING, "%s keeps its own options on the target, and so lacks the source's %s",
+           mf_namespace_of(&collection->target).text, option);
+  if (collection->kind == MF_VIEW)
+    warn_of_baseless_view(plan, collection);
+}
+
 static bool choose(planning *plan, const mf_selection *selection, mf_error *err) {
   mf_catalog source = {0};
   bool ok = mf_selection_load(selection, plan->ends->crew, &source, err) &&
@@ -222,8 +257,7 @@ bool mf_plan_make(mf_job *job, const mf_selection *selection, const mf_options *
   if (ok)
     put_in_order(&plan);
   for (size_t i = 0; ok && i < job->count; i++)
-    if (job->collections[i].kind == MF_VIEW)
-      warn_of_baseless_view(&plan, &job->collections[i]);
+    warn_of_surprises(&plan, &job->collections[i]);
   mf_catalog_clear(&plan.targets);
   mf_strings_clear(&plan.target_databases);
   return ok;

@@ -130,14 +130,19 @@ bool mf_describe(mf_conn *conn, const mf_end *name, mf_listed *found, mf_error *
   return ok;
 }
 
-bool mf_list_indexes(mf_conn *conn, const mf_end *end, bson_t **indexes, mf_error *err) {
+bool mf_list_indexes(mf_conn *conn, const mf_end *end, bool unfinished_too, bson_t **indexes,
+                     mf_error *err) {
   bson_destroy(*indexes);
   *indexes = bson_new();
   mf_cursor cursor;
-  mf_cursor_open(&cursor, conn, end->db, BCON_NEW("listIndexes", BCON_UTF8(end->name)), err);
+  mf_cursor_open(&cursor, conn, end->db,
+                 BCON_NEW("listIndexes", BCON_UTF8(end->name), "includeBuildUUIDs",
+                          BCON_BOOL(!unfinished_too)),
+                 err);
   bson_t spec;
-  for (uint32_t count = 0; mf_cursor_next(&cursor, &spec); count++)
-    BSON_APPEND_DOCUMENT(*indexes, MF_KEY(count), &spec);
+  while (mf_cursor_next(&cursor, &spec))
+    if (!mf_has(&spec, "buildUUID"))
+      mf_push(*indexes, bson_copy(&spec));
   return mf_cursor_close(&cursor) || err->code == MF_CODE_NAMESPACE_NOT_FOUND ||
          mf_context(err, "cannot list the indexes of %s", mf_namespace_of(end).text);
 }

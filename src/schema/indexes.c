@@ -34,10 +34,11 @@ int64_t mf_index_build_count(const mf_collection *collection) {
   return worth_two && mf_indexes_to_build(collection) > 1 ? 2 : 1;
 }
 
-static void append_spec(bson_t *array, const bson_t *spec, const mf_collection *collection) {
+static void append_spec(bson_t *array, const bson_t *spec, const mf_collection *collection,
+                        bool plainly) {
   bson_t copy;
   BSON_APPEND_DOCUMENT_BEGIN(array, MF_KEY(bson_count_keys(array)), &copy);
-  mf_append_portable(&copy, spec);
+  mf_append_portable(&copy, spec, plainly);
   /* No collation in a listed spec means the simple one; in a new one, the collection's. */
   if (!mf_has(spec, "collation") && (mf_has(collection->source.options, "collation") ||
                                      mf_has(collection->target.options, "collation")))
@@ -55,17 +56,16 @@ static bool find_spec(const mf_collection *collection, int64_t number, bson_t *s
 
 /* Builds those from `first` up to `end`, in one pass over the documents. */
 static bool create_indexes(mf_conn *target, const mf_collection *collection, int64_t first,
-                           int64_t end, mf_error *err) {
+                           int64_t end, bool plainly, mf_error *err) {
   bson_t specs = BSON_INITIALIZER, spec;
   for (int64_t number = first; number < end && find_spec(collection, number, &spec); number++)
-    append_spec(&specs, &spec, collection);
+    append_spec(&specs, &spec, collection, plainly);
   bool ok = mf_write_command(
       target, collection->target.db,
       BCON_NEW("createIndexes", BCON_UTF8(collection->target.name), "indexes", BCON_ARRAY(&specs)),
       NULL, err);
   bson_destroy(&specs);
-  return ok || mf_context(err, "cannot build the indexes of %s",
-                          mf_namespace_of(&collection->target).text);
+  return ok;
 }
 
 /* A server lists indexes in the order in which their builds began. Keeping the source's is only a
@@ -76,7 +76,7 @@ static void await_start_of(mf_conn *target, const mf_collection *collection, int
   bool begun = !find_spec(collection, number, &spec);
   for (int look = 0; !begun && look < MOST_LOOKS; look++) {
     uv_sleep(LOOK_INTERVAL_MS);
-    begun = !mf_list_indexes(target, &collection->target, &listed, &unimportant);
+    begun = !mf_list_indexes(target, &collection->target, true, &listed, &unimportant);
     for (bson_iter_t items = mf_items(listed); mf_next_document(&items, &other);)
       begun |= mf_equal(mf_get_text(&spec, "name"), mf_get_text(&other, "name"));
   }
@@ -88,24 +88,42 @@ static bool conflicts_with_prepared(const mf_collection *collection, const mf_er
          (err->code == MF_CODE_INDEX_OPTIONS_CONFLICT || err->code == MF_CODE_INDEX_KEY_CONFLICT);
 }
 
+static bool create_one(mf_conn *target, const mf_collection *collection, int64_t number,
+                       mf_error *err) {
+  bson_t spec;
+  find_spec(collection, number, &spec);
+  mf_namespace name = mf_namespace_of(&collection->target);
+  if (create_indexes(target, collection, number, number + 1, false, err) ||
+      (!err->retryable && err->code != MF_CODE_DUPLICATE_KEY &&
+       create_indexes(target, collection, number, number + 1, true, err)))
+    return true;
+  if (!conflicts_with_prepared(collection, err))
+    return mf_context(err, "cannot build the index %s of %s", mf_get_text(&spec, "name"),
+                      name.text);
+  mf_log(MF_WARNING, "%s keeps its own index in place of the source's %s", name.text,
+         mf_get_text(&spec, "name"));
+  return true;
+}
+
 bool mf_indexes_build(mf_conn *target, const mf_collection *collection, int64_t part, int64_t parts,
                       mf_error *err) {
   int64_t count = mf_indexes_to_build(collection);
   int64_t first = count * part / parts, end = count * (part + 1) / parts;
   if (part > 0)
     await_start_of(target, collection, first - 1);
-  if (create_indexes(target, collection, first, end, err))
+  if (create_indexes(target, collection, first, end, false, err))
     return true;
-  if (!conflicts_with_prepared(collection, err))
-    return false;
-  bson_t spec;
-  for (int64_t number = first; number < end && find_spec(collection, number, &spec); number++) {
-    if (create_indexes(target, collection, number, number + 1, err))
-      continue;
-    if (!conflicts_with_prepared(collection, err))
-      return false;
-    mf_log(MF_WARNING, "%s keeps its own index in place of the source's %s",
-           mf_namespace_of(&collection->target).text, mf_get_text(&spec, "name"));
+  if (err->retryable)
+    return mf_context(err, "cannot build the indexes of %s",
+                      mf_namespace_of(&collection->target).text);
+  /* One at a time, so that the index at fault is named and the others are built. */
+  bool ok = true;
+  for (int64_t number = first; number < end; number++) {
+    mf_error later;
+    ok &= create_one(target, collection, number, ok ? err : &later);
   }
-  return true;
+  if (!ok && !err->hint[0])
+    mf_hint(err, "resume once the cause is gone; or resume with --skip-indexes, and create the "
+                 "missing indexes yourself");
+  return ok;
 }

@@ -1,18 +1,37 @@
 /* Reading and comparing options and index specs. */
 #include "specs.h"
 
-static bool server_owns(const char *field) {
-  static const char *const owned[] = {"v", "ns", "uuid", "flags", "autoIndexId", "temp"};
-  for (size_t i = 0; i < MF_LENGTH(owned); i++)
-    if (mf_equal(owned[i], field))
+static bool is_one_of(const char *field, const char *const *names) {
+  for (; *names; names++)
+    if (mf_equal(*names, field))
       return true;
   return false;
 }
 
-void mf_append_portable(bson_t *out, const bson_t *fields) {
-  for (bson_iter_t field = mf_items(fields); bson_iter_next(&field);)
-    if (!server_owns(bson_iter_key(&field)))
+/* "version" is that of the server's collation library, which another build would refuse. */
+static bool server_owns(const char *field) {
+  return is_one_of(
+      field, (const char *[]){"v", "ns", "uuid", "flags", "autoIndexId", "temp", "version", NULL});
+}
+
+/* These are passed on, but mean nothing for the index's contents, and a server may refuse them. */
+static bool is_dispensable(const char *field) {
+  return is_one_of(
+      field, (const char *[]){"background", "2dsphereIndexVersion", "textIndexVersion", NULL});
+}
+
+void mf_append_portable(bson_t *out, const bson_t *fields, bool plainly) {
+  for (bson_iter_t field = mf_items(fields); bson_iter_next(&field);) {
+    const char *name = bson_iter_key(&field);
+    bson_t collation, copy;
+    if (mf_equal(name, "collation") && mf_view(&field, &collation)) {
+      BSON_APPEND_DOCUMENT_BEGIN(out, name, &copy);
+      mf_append_portable(&copy, &collation, plainly);
+      bson_append_document_end(out, &copy);
+    } else if (!server_owns(name) && !(plainly && is_dispensable(name))) {
       bson_append_iter(out, NULL, 0, &field);
+    }
+  }
 }
 
 bool mf_is_id_index(const bson_t *spec) {
@@ -23,12 +42,16 @@ bool mf_is_id_index(const bson_t *spec) {
 static bool same_setting(const bson_iter_t *a, const bson_iter_t *b) {
   bool plain = (BSON_ITER_HOLDS_NUMBER(a) || BSON_ITER_HOLDS_BOOL(a)) &&
                (BSON_ITER_HOLDS_NUMBER(b) || BSON_ITER_HOLDS_BOOL(b));
+  /* Older servers round a cap up to a multiple of 256 bytes. */
+  if (plain && mf_equal(bson_iter_key(a), "size") &&
+      (bson_iter_as_int64(a) + 255) / 256 * 256 == bson_iter_as_int64(b))
+    return true;
   return mf_same_value(a, b) || (plain && bson_iter_as_double(a) == bson_iter_as_double(b));
 }
 
 /* A later server adds its own defaults inside these. */
 static bool is_open_group(const char *field) {
-  return mf_equal(field, "timeseries") || mf_equal(field, "clusteredIndex");
+  return is_one_of(field, (const char *[]){"timeseries", "clusteredIndex", "collation", NULL});
 }
 
 const char *mf_option_not_in(const bson_t *wanted, const bson_t *actual) {
@@ -36,7 +59,7 @@ const char *mf_option_not_in(const bson_t *wanted, const bson_t *actual) {
     const char *name = bson_iter_key(&field);
     bson_iter_t other;
     bson_t group, other_group;
-    if (server_owns(name))
+    if (server_owns(name) || is_dispensable(name))
       continue;
     if (!actual || !bson_iter_init_find(&other, actual, name)) {
       /* A setting that is off need not be listed. */

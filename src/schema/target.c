@@ -3,9 +3,21 @@
 
 static bool create(mf_conn *target, const mf_collection *collection, mf_error *err) {
   bson_t *command = BCON_NEW("create", BCON_UTF8(collection->target.name));
-  mf_append_portable(command, collection->source.options);
+  mf_append_portable(command, collection->source.options, false);
   return mf_write_command(target, collection->target.db, command, NULL, err) ||
          mf_context(err, "cannot create %s", mf_namespace_of(&collection->target).text);
+}
+
+/* A new time series gets an index by itself, which the source may lack or have under another name.
+ */
+static bool drop_automatic_indexes(mf_conn *target, const mf_collection *collection,
+                                   mf_error *err) {
+  const mf_end *end = &collection->target;
+  if (collection->kind != MF_TIME_SERIES || collection->target_use == MF_TARGET_KEEP)
+    return true;
+  return mf_write_command(target, end->db,
+                          BCON_NEW("dropIndexes", BCON_UTF8(end->name), "index", "*"), NULL, err) ||
+         mf_context(err, "cannot prepare %s", mf_namespace_of(end).text);
 }
 
 static bool drop(mf_conn *target, const mf_end *end, mf_error *err) {
@@ -51,6 +63,7 @@ bool mf_target_prepare(mf_conn *target, const mf_collection *collection, bool wi
   /* createIndexes makes a plain collection by itself, which saves a wait for the majority. */
   bool implied = with_indexes && bson_empty(collection->source.options);
   if ((!exists && !implied && !create(target, collection, err)) ||
+      !drop_automatic_indexes(target, collection, err) ||
       (with_indexes && !mf_indexes_build(target, collection, 0, 1, err)) ||
       !mf_describe(target, &collection->target, made, err))
     return false;

@@ -72,6 +72,10 @@ static bool judge(mf_transfer *transfer, int64_t status, int signal) {
                                         "x509: ",
                                         "cannot start",
                                         "does not exist",
+                                        "(ConversionFailure)",
+                                        "(BadValue)",
+                                        "(TypeMismatch)",
+                                        "(Location",
                                         NULL};
   const struct mf_tool_report *report = transfer->report;
   const char *said = report->complaint ? report->complaint : "it gave no reason";

@@ -139,6 +139,28 @@ bool mf_compare_source_count(const mf_comparison *on, char **difference, mf_erro
          compare_count(on, SOURCE, documents, difference, err);
 }
 
+bool mf_find_twin_id(const mf_comparison *on, char **difference, mf_error *err) {
+  const mf_end *end = &on->collection->source;
+  bson_t *stages = bson_new(), *filter = mf_query_both(on->collection->filter, NULL), twin;
+  mf_push(stages, BCON_NEW("$match", BCON_DOCUMENT(filter)));
+  mf_push(stages,
+          BCON_NEW("$group", "{", "_id", "$_id", "n", "{", "$sum", BCON_INT32(1), "}", "}"));
+  mf_push(stages, BCON_NEW("$match", "{", "n", "{", "$gt", BCON_INT32(1), "}", "}"));
+  mf_push(stages, BCON_NEW("$limit", BCON_INT32(1)));
+  mf_cursor cursor;
+  mf_cursor_aggregate(&cursor, &on->links->source, end->db, mf_data_name(on->collection, end).text,
+                      stages, 0, err);
+  if (mf_cursor_next(&cursor, &twin)) {
+    char *id = mf_id_text(&twin);
+    bson_free(*difference);
+    *difference =
+        bson_strdup_printf("two shards of the source hold %s, and only one was copied", id);
+    bson_free(id);
+  }
+  bson_destroy(filter);
+  return mf_cursor_close(&cursor);
+}
+
 bool mf_compare_contents(const mf_comparison *on, char **difference, mf_error *err) {
   /* A merged target holds other documents too, so its chunks kept the digest of what they read. */
   mf_tally tallies[2] = {[TARGET] = on->collection->totals.done};
@@ -146,8 +168,13 @@ bool mf_compare_contents(const mf_comparison *on, char **difference, mf_error *e
           ? !measure_side(on, SOURCE, digest, NULL, &tallies[SOURCE], err)
           : !measure_lasting(on, digest, tallies, err))
     return false;
-  if (tallies[SOURCE].documents != tallies[TARGET].documents ||
-      tallies[SOURCE].digest != tallies[TARGET].digest)
+  if (mf_collection_is_merged(on->collection) && mf_has_expiry(on) &&
+      tallies[SOURCE].documents < tallies[TARGET].documents)
+    mf_log(MF_WARNING,
+           "%s: documents have expired, so other writes to the source cannot be ruled out",
+           mf_namespace_of(&on->collection->source).text);
+  else if (tallies[SOURCE].documents != tallies[TARGET].documents ||
+           tallies[SOURCE].digest != tallies[TARGET].digest)
     *difference = bson_strdup("its documents on the source are no longer those that were copied");
   return true;
 }

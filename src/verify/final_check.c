@@ -32,7 +32,8 @@ static bool find_source_change(const checking *check, const mf_comparison *on, c
     return true;
   }
   bson_t *indexes = NULL;
-  if (collection->kind != MF_VIEW && !mf_list_indexes(&on->links->source, before, &indexes, err)) {
+  if (collection->kind != MF_VIEW &&
+      !mf_list_indexes(&on->links->source, before, false, &indexes, err)) {
     bson_destroy(indexes);
     return false;
   }
@@ -91,8 +92,12 @@ static bool find_difference(const checking *check, mf_comparison *on, mf_collect
                              (on->source_has_moved && collection->totals.chunks_repeated > 0);
   bool rolled = on->source_has_moved && mf_get_bool(collection->source.options, "capped");
   *difference = find_schema_difference(check, on);
-  return *difference || !has_documents || rolled ||
-         mf_compare_target_count(on, &collection->final_documents, difference, err);
+  if (*difference || !has_documents || rolled)
+    return true;
+  if (!mf_compare_target_count(on, &collection->final_documents, difference, err))
+    return false;
+  bool suspect = *difference || collection->totals.done.existing > 0;
+  return !(suspect && check->ends->source.is_router) || mf_find_twin_id(on, difference, err);
 }
 
 static bool check_collection(void *context, size_t index, mf_links *links, mf_error *err) {
@@ -100,7 +105,7 @@ static bool check_collection(void *context, size_t index, mf_links *links, mf_er
   mf_collection *collection = &check->job->collections[index];
   bson_t *target_indexes = NULL;
   bool ok = collection->kind == MF_VIEW ||
-            mf_list_indexes(&links->target, &collection->target, &target_indexes, err);
+            mf_list_indexes(&links->target, &collection->target, false, &target_indexes, err);
   mf_comparison on = {links, check->ends, collection, .target_indexes = target_indexes};
   mf_replace(&collection->difference, NULL);
   ok = ok && find_difference(check, &on, collection, err);

@@ -30,6 +30,8 @@ bool mf_compare_target_count(const mf_comparison *on, int64_t *documents, char *
                              mf_error *err);
 /* The source, as it is now, against what was read. */
 bool mf_compare_source_count(const mf_comparison *on, char **difference, mf_error *err);
+/* Whether two shards of the source hold one _id, of which the target can hold only one. */
+bool mf_find_twin_id(const mf_comparison *on, char **difference, mf_error *err);
 /* The source's documents, as they are now, against those that were read. It reads them all. */
 bool mf_compare_contents(const mf_comparison *on, char **difference, mf_error *err);
 

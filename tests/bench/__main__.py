@@ -1,8 +1,10 @@
 """Times mongoferry beside the usual pipes, on servers that it starts."""
 
 import argparse
+import contextlib
 import os
 import random
+import resource
 import shlex
 import statistics
 import tempfile
@@ -10,6 +12,7 @@ from pathlib import Path
 
 from bench.measure import Figures, fingerprint, measure
 from support.datasets import SETS, Maker
+from support.link import slow_link
 from support.servers import ROOT, Server
 
 SERVER_ARGUMENTS = ("--wiredTigerCacheSizeGB", "4", "--oplogSize", "2048")
@@ -32,11 +35,12 @@ CONTENDERS = {
     "plain": pipe,
     "tuned": lambda *ends: pipe(*ends, TUNING),
     "tools": ferry,
+    "driver": lambda *ends: ferry(*ends, "--engine", "driver"),
 }
 BASELINES = ("plain", "tuned")
 
 
-def time_set(name, source, target, arguments, chance):
+def time_set(name, source, target, target_uri, arguments, chance):
     scale = arguments.scale * chance.uniform(0.9, 1.1)
     source.clear()
     SETS[name](source.client[name], Maker(chance.getrandbits(32)), scale)
@@ -45,11 +49,11 @@ def time_set(name, source, target, arguments, chance):
     runs = {contender: [] for contender in arguments.contenders}
     for _ in range(arguments.runs):
         for contender in chance.sample(list(runs), len(runs)):
-            command = CONTENDERS[contender](source.uri, target.uri, name)
+            command = CONTENDERS[contender](source.uri, target_uri, name)
             runs[contender].append(measure(command, target, name, expected))
     medians = {contender: Figures.median(figures) for contender, figures in runs.items()}
     for contender, figures in medians.items():
-        own = "" if contender in BASELINES else f"{figures.own_mb:.0f}"
+        own = " | " if contender in BASELINES else f"{figures.planned:.1f} | {figures.own_mb:.0f}"
         each = " ".join(f"{run.seconds:.2f}" for run in runs[contender])
         print(
             f"| {name} x{scale:.2f} | {contender} | {figures.seconds:.2f} | {each} "
@@ -67,6 +71,8 @@ def print_ratios(results, contenders):
             ratios = [by[theirs].seconds / by[ours].seconds for by in results.values()]
             cells = (f"{ratio:.2f}" for ratio in (*ratios, statistics.geometric_mean(ratios)))
             print(f"| {ours} / {theirs} | {' | '.join(cells)} |")
+    totals = (f"{name} {sum(by[name].cpu for by in results.values()):.2f}" for name in contenders)
+    print("\nCPU seconds over all sets:", ", ".join(totals))
 
 
 def read_arguments():
@@ -75,25 +81,40 @@ def read_arguments():
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--runs", type=int, default=3, help="of each contender on each set")
     parser.add_argument("--scale", type=float, default=1, help="times the usual size")
+    parser.add_argument(
+        "--link",
+        type=int,
+        nargs=2,
+        metavar=("MS", "MBITS"),
+        help="reach the target with this round trip and bandwidth",
+    )
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     return parser.parse_args()
 
 
 def main():
+    # Each collection and each index is an open file of the server's.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     arguments = read_arguments()
     chance = random.Random(arguments.seed)
     with (
         tempfile.TemporaryDirectory(prefix="mongoferry-bench-") as folder,
         Server(Path(folder) / "source", "source", SERVER_ARGUMENTS) as source,
         Server(Path(folder) / "target", "target", SERVER_ARGUMENTS) as target,
+        contextlib.ExitStack() as links,
     ):
+        uri = (
+            links.enter_context(slow_link(target, *arguments.link)).uri
+            if arguments.link
+            else target.uri
+        )
         os.environ["MONGOFERRY_HOME"] = str(Path(folder) / "home")
         version = source.client.server_info()["version"]
         print(f"Seed {arguments.seed}, {os.cpu_count()} cores, MongoDB {version}\n")
-        print("| Set | Contender | Seconds | Runs | CPU seconds | Own MB | MB with children |")
-        print("|---" * 7 + "|")
+        print("| Set | Contender | Seconds | Runs | CPU | Planned by | Own MB | All MB |")
+        print("|---" * 8 + "|")
         results = {
-            name: time_set(name, source, target, arguments, chance) for name in arguments.sets
+            name: time_set(name, source, target, uri, arguments, chance) for name in arguments.sets
         }
     print_ratios(results, arguments.contenders)
 

@@ -17,6 +17,7 @@ import psutil
 class Figures:
     seconds: float
     cpu: float  # children included
+    planned: float  # when a collection was first seen to be split, to the next 0.2 s
     own_mb: float  # the peak of the first process
     total_mb: float  # the peak with its children
 
@@ -29,15 +30,18 @@ def megabytes(pid, field):
     return int(Path(f"/proc/{pid}/status").read_text().split(field)[1].split()[0]) / 1024
 
 
-class PeakMemory(threading.Thread):
-    def __init__(self, pid):
+class Watcher(threading.Thread):
+    def __init__(self, pid, output):
         super().__init__()
-        self.pid = pid
+        self.pid, self.output = pid, output
+        self.began = time.perf_counter()
         self.ended = threading.Event()
-        self.own = self.total = 0
+        self.own = self.total = self.planned = 0
 
     def run(self):
         while not self.ended.wait(0.2):
+            if not self.planned and b"plan: " in os.pread(self.output.fileno(), 4096, 0):
+                self.planned = time.perf_counter() - self.began
             with contextlib.suppress(OSError, IndexError, psutil.Error):
                 self.own = megabytes(self.pid, "VmHWM:")
                 family = (self.pid, *(child.pid for child in psutil.Process(self.pid).children()))
@@ -61,16 +65,18 @@ def measure(command, target, database, expected):
     with tempfile.TemporaryFile() as output:
         began = time.perf_counter()
         process = subprocess.Popen(command, stdout=output, stderr=output)
-        memory = PeakMemory(process.pid)
-        memory.start()
+        watcher = Watcher(process.pid, output)
+        watcher.start()
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
         process.returncode = status
-        memory.ended.set()
-        memory.join()
+        watcher.ended.set()
+        watcher.join()
         if status != 0:
             output.seek(0)
             raise RuntimeError(f"{command} failed:\n{output.read().decode()[-2000:]}")
     if fingerprint(target, database) != expected:
         raise RuntimeError(f"{command} did not copy {database} exactly")
-    return Figures(seconds, usage.ru_utime + usage.ru_stime, memory.own, memory.total)
+    return Figures(
+        seconds, usage.ru_utime + usage.ru_stime, watcher.planned, watcher.own, watcher.total
+    )

@@ -63,9 +63,16 @@ def standalone(shared):
     return emptied(shared["standalone"])
 
 
+def pytest_generate_tests(metafunc):
+    """A test runs with both engines, unless it is marked with one."""
+    if "engine" in metafunc.fixturenames:
+        mark = metafunc.definition.get_closest_marker("engine")
+        metafunc.parametrize("engine", mark.args if mark else ("tools", "driver"))
+
+
 @pytest.fixture
-def ferry(tmp_path, source, target):
-    with contextlib.closing(Ferry(tmp_path / "home", source, target)) as commands:
+def ferry(tmp_path, source, target, engine):
+    with contextlib.closing(Ferry(tmp_path / "home", source, target, engine)) as commands:
         yield commands
 
 

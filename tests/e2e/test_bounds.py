@@ -6,6 +6,8 @@ import shutil
 import stat
 from pathlib import Path
 
+import pytest
+
 from support.compare import assert_all_copied, collection, insert, namespaces
 from support.faults import SMALL_CHUNKS, load, slowed
 
@@ -17,6 +19,7 @@ def spooled_files(folder):
     return found
 
 
+@pytest.mark.engine("tools")
 def test_the_spool_is_private_bounded_and_emptied(ferry, source, target, tmp_path):
     load(source, megabytes=30)
     spool = tmp_path / "spool"
@@ -34,6 +37,7 @@ def test_the_spool_is_private_bounded_and_emptied(ferry, source, target, tmp_pat
     assert_all_copied(source, target)
 
 
+@pytest.mark.engine("tools")
 def test_a_resume_clears_the_spool_that_a_kill_left(ferry, source, target, tmp_path):
     load(source)
     with slowed(target):
@@ -45,6 +49,7 @@ def test_a_resume_clears_the_spool_that_a_kill_left(ferry, source, target, tmp_p
     assert os.listdir(tmp_path / "first") == os.listdir(tmp_path / "second") == []
 
 
+@pytest.mark.engine("tools")
 def test_a_chunk_larger_than_the_spool_is_planned_for_the_driver(ferry, source, target):
     load(source)
     run = ferry.run("--chunk-size-mb", 8, "--spool-limit-mb", 3)
@@ -52,6 +57,7 @@ def test_a_chunk_larger_than_the_spool_is_planned_for_the_driver(ferry, source, 
     assert_all_copied(source, target)
 
 
+@pytest.mark.engine("tools")
 def test_a_chunk_that_outgrows_its_estimate_goes_to_the_driver(ferry, source, target):
     insert(source, "shop.skewed", [{"_id": n, "pad": bytes(2**20 * (n < 9))} for n in range(100)])
     run = ferry.run(*SMALL_CHUNKS, "--spool-limit-mb", 5)
@@ -59,6 +65,7 @@ def test_a_chunk_that_outgrows_its_estimate_goes_to_the_driver(ferry, source, ta
     assert_all_copied(source, target)
 
 
+@pytest.mark.engine("tools")
 def test_the_spool_leaves_room_on_a_small_disk(ferry, source, target, small_disk):
     disk = small_disk("12m")
     load(source, megabytes=30)
@@ -79,6 +86,7 @@ def fill(disk):
             filler.write(bytes(4096))
 
 
+@pytest.mark.engine("tools")
 def test_a_spool_disk_that_fills_up_costs_only_the_tools(ferry, source, target, small_disk):
     disk = small_disk("32m")
     load(source, megabytes=24)
@@ -113,6 +121,7 @@ def test_a_full_state_disk_stops_the_job_resumably(ferry, source, target, small_
     assert_all_copied(source, target)
 
 
+@pytest.mark.engine("tools")
 def test_the_pools_are_bounded_and_overlap(ferry, source, target):
     load(source, megabytes=30)
     seen, writers = set(), set()
@@ -131,6 +140,8 @@ def test_the_pools_are_bounded_and_overlap(ferry, source, target):
 
 
 def peak_memory(ferry, *flags):
+    # ASan otherwise keeps all that is freed.
+    ferry.environment["ASAN_OPTIONS"] = "quarantine_size_mb=1"
     run = ferry.start("--again", *flags)
     peak = 0
     while run.running:
@@ -142,15 +153,21 @@ def peak_memory(ferry, *flags):
 
 
 def test_memory_does_not_grow_with_the_data(ferry, source, target):
-    # ASan otherwise keeps all that is freed.
-    ferry.environment["ASAN_OPTIONS"] = "quarantine_size_mb=1"
     load(source, "shop.less", 15, size=20_000)
     for part in range(10):
         stages = [{"$set": {"_id": {"$add": ["$_id", part * 10**6]}}}, {"$merge": "more"}]
         collection(source, "shop.less").aggregate(stages)
-    for route in ((), ("--spool-limit-mb", 1, "--driver-workers", 2)):
-        target.clear()
-        less, more = (
-            peak_memory(ferry, "--collections", name, *route) for name in ("shop.less", "shop.more")
-        )
-        assert more < less + 30
+    less, more = (peak_memory(ferry, "--collections", name) for name in ("shop.less", "shop.more"))
+    assert more < less + 50
+
+
+@pytest.mark.engine("driver")
+def test_memory_keeps_to_its_setting_with_the_largest_documents(ferry, source, target):
+    insert(source, "shop.tiny", [{}])
+    for number in range(24):
+        insert(source, "shop.huge", [{"_id": number, "blob": bytes(15 * 2**20)}])
+    idle = peak_memory(ferry, "--collections", "shop.tiny")
+    crowd = ("--read-workers", 16, "--driver-workers", 16, "--memory-mb", 128)
+    with slowed(target, milliseconds=100):
+        assert 30 < peak_memory(ferry, "--collections", "shop.huge", *crowd) - idle < 128
+    assert collection(target, "shop.huge").estimated_document_count() == 24

@@ -6,8 +6,6 @@ import random
 import struct
 
 import pytest
-from bson import SON, Binary, Code, DBRef, Decimal128, Int64, MaxKey, MinKey, ObjectId, Timestamp
-from pymongo.errors import BulkWriteError
 
 from support.compare import (
     assert_all_copied,
@@ -20,50 +18,10 @@ from support.compare import (
 )
 from support.faults import SMALL_CHUNKS, failing, load, slowed
 from support.ferry import by_namespace, json_list
+from support.ids import KINDS, LONERS, assert_tiled, fill
 from support.servers import wait_for
 
-EPOCH = datetime.datetime(1970, 1, 1)
-LONERS = [
-    *(None, True, False, MinKey(), MaxKey(), float("nan"), float("inf"), float("-inf")),
-    *("", {}, Binary(b""), Timestamp(0, 0), Code("a"), Code("a", {"b": 1}), Decimal128("-1E+6000")),
-]
-
-
-def text(chance):
-    return "".join(chance.choices("aAbB09 \"'\\\0\né😀", k=chance.randint(1, 12)))
-
-
-KINDS = {
-    "int": lambda r: r.randint(-(10**6), 10**6),
-    "long": lambda r: Int64(2**62 + r.randint(0, 10**5)),
-    "double": lambda r: r.uniform(-1e6, 1e6),
-    "decimal": lambda r: Decimal128(f"{r.randint(-(10**9), 10**9)}E-3"),
-    "text": text,
-    "document": lambda r: SON([(r.choice("ab"), r.choice([r.random(), text(r)])), ("", [1])]),
-    "reference": lambda r: DBRef("c", r.randint(0, 10**6)),
-    "uuid3": lambda r: Binary(r.randbytes(16), 3),
-    "uuid4": lambda r: Binary(r.randbytes(16), 4),
-    "binary": lambda r: Binary(r.randbytes(r.randint(1, 20)), r.choice([0, 128])),
-    "objectid": lambda r: ObjectId(r.randbytes(12)),
-    "date": lambda r: EPOCH + datetime.timedelta(milliseconds=r.randint(-(10**4), 10**4)),
-    "timestamp": lambda r: Timestamp(r.randint(1, 2**32 - 1), r.randint(0, 9)),
-}
-
-
-def fill(server, namespace, ids):
-    """Large documents, so that few of them make many chunks. Equal _ids are dropped."""
-    rows = [raw_document(element("_id", key), element("pad", "x" * 8000)) for key in ids]
-    try:
-        collection(server, namespace).insert_many(rows, ordered=False)
-    except BulkWriteError as error:
-        assert {failure["code"] for failure in error.details["writeErrors"]} == {11000}
-
-
-def assert_tiled(entry, source, least_chunks=5):
-    """An overlap would make a restore fail, and so repeat a chunk."""
-    count = collection(source, entry["namespace"]).count_documents({})
-    assert (entry["documents_copied"], entry["chunks_repeated"]) == (count, 0)
-    assert entry["chunks_total"] >= least_chunks
+BY_ID = (*SMALL_CHUNKS, "--partitioner", "sample")
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -71,9 +29,9 @@ def test_random_mixes_of_id_types(ferry, source, target, seed):
     chance = random.Random(seed)
     kinds = list(KINDS.values()) if seed == 0 else chance.sample(list(KINDS.values()), 1 + seed % 4)
     fill(source, "ids.mixed", LONERS + [chance.choice(kinds)(chance) for _ in range(2500)])
-    (entry,) = ferry.run(*SMALL_CHUNKS, "--json").json["collections"]
+    (entry,) = ferry.run(*BY_ID, "--json").json["collections"]
     assert_tiled(entry, source)
-    assert entry["chunks_by_tools"] == entry["chunks_total"]
+    ferry.assert_own_route(entry)
     assert_all_copied(source, target)
 
 
@@ -81,7 +39,7 @@ def test_each_id_type_as_a_bound(ferry, source, target):
     chance = random.Random(1)
     for name, make in KINDS.items():
         fill(source, f"ids.{name}", LONERS + [make(chance) for _ in range(700)])
-    for entry in ferry.run(*SMALL_CHUNKS, "--json").json["collections"]:
+    for entry in ferry.run(*BY_ID, "--json").json["collections"]:
         assert_tiled(entry, source, 2)
     assert_all_copied(source, target)
 
@@ -96,11 +54,12 @@ def test_collated_ids(ferry, source, target, collation):
     command(source, "ids.text", "create", collation=collation)
     ids = [f"{chance.choice('aAbBéEzZ')}{chance.randint(0, 10**5)}" for _ in range(2000)]
     fill(source, "ids.text", LONERS + ids + [{"k": key} for key in ids[:500]])
-    (entry,) = ferry.run(*SMALL_CHUNKS, "--json").json["collections"]
+    (entry,) = ferry.run(*BY_ID, "--json").json["collections"]
     assert_tiled(entry, source)
     assert_all_copied(source, target)
 
 
+@pytest.mark.engine("tools")
 def test_bounds_that_json_would_change_go_through_the_driver(ferry, source, target):
     def not_utf8(number):
         value = b"\xff%05d\0" % number
@@ -143,7 +102,8 @@ def test_a_filter_and_the_range_both_hold(ferry, source, target):
     status = ferry.run(*SMALL_CHUNKS, "--collections", json_list(*entries), "--json").json
     for number, (_, query) in enumerate(pairs):
         entry = status["collections"][number]
-        assert entry["chunks_by_tools"] == entry["chunks_total"] > 2
+        assert entry["chunks_total"] > 2
+        ferry.assert_own_route(entry)
         assert 0 < entry["documents_copied"] < len(rows)
         assert_copied(source, target, "shop.orders", f"shop.t{number}", query)
 
@@ -175,7 +135,7 @@ def test_a_sample_or_a_count_that_runs_out_of_time(ferry, source, target):
 
     with failing(source, ["aggregate", "count"], {"times": 2}, errorCode=50, appName="mongoferry"):
         run = ferry.run(*SMALL_CHUNKS, "--again", "--collections", entries, "--json")
-    assert "gave up splitting by a sample" in run.err
+    assert "gave up splitting by sample" in run.err
     assert_tiled(run.json["collections"][0], source)
     assert_copied(source, target, "shop.orders")
 

@@ -42,6 +42,7 @@ from support.servers import ROOT, free_port
         (["status", "--overwrite"], "not an option of this command"),
     ],
 )
+@pytest.mark.engine("tools")
 def test_bad_usage_gets_one_message(ferry, source, target, words, message):
     insert(source, "a.b", [{}])
     run = ferry(*words, code=2)
@@ -50,6 +51,7 @@ def test_bad_usage_gets_one_message(ferry, source, target, words, message):
     assert (target.databases(), ferry("status", "--json").json) == ([], [])
 
 
+@pytest.mark.engine("tools")
 def test_servers_that_cannot_be_used_are_refused_within_seconds(ferry, source, target):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         cases = {
@@ -86,6 +88,7 @@ def test_status_during_and_after_a_run(ferry, source, target):
     assert re.search(r"test +done +100%", ferry("status").out)
 
 
+@pytest.mark.engine("tools")
 def test_a_log_file_gets_plain_lines(ferry, source, target):
     load(source)
     insert(source, "shop.\x1b[31m\n", [{}])
@@ -115,6 +118,7 @@ def test_a_terminal_gets_bars(ferry, source, target):
     assert shown.endswith(b"\x1b[J")
 
 
+@pytest.mark.engine("tools")
 def test_jobs_without_a_name_get_their_own(ferry, source, target):
     insert(source, "a.b", [{}])
     names = []
@@ -125,6 +129,7 @@ def test_jobs_without_a_name_get_their_own(ferry, source, target):
     assert all((ferry.home / "jobs" / name / "job.log").stat().st_size for name in names)
 
 
+@pytest.mark.engine("tools")
 def test_the_default_home_is_the_state_folder(ferry, source, tmp_path):
     insert(source, "a.b", [{}])
     del ferry.environment["MONGOFERRY_HOME"]
@@ -134,6 +139,7 @@ def test_the_default_home_is_the_state_folder(ferry, source, tmp_path):
     assert (tmp_path / ".local/state/mongoferry/jobs/test/state.db").exists()
 
 
+@pytest.mark.engine("tools")
 def test_a_state_file_that_cannot_be_used_is_kept(ferry, source):
     insert(source, "a.b", [{}])
     ferry.run()
@@ -146,6 +152,7 @@ def test_a_state_file_that_cannot_be_used_is_kept(ferry, source):
     assert state.read_bytes() == b"not a database" * 100
 
 
+@pytest.mark.engine("tools")
 def test_the_reference_page_is_current(ferry):
     assert ferry("help", "reference").out == (ROOT / "docs" / "reference.md").read_text()
     assert "--chunk-size-mb N" in ferry("run", "--help").out

@@ -19,11 +19,8 @@ from support.compare import (
     insert,
     raw_document,
 )
-from support.faults import SMALL_CHUNKS, load
+from support.faults import SMALL_CHUNKS, failing, load, slowed
 from support.ferry import by_namespace
-from support.servers import ROOT
-
-OLD_MONGOD = ROOT / ".deps" / "old-server" / "bin" / "mongod"
 
 
 def odd_documents():
@@ -52,23 +49,21 @@ def insert_odd(server, namespace):
     insert(server, namespace, odd_documents(), bypassEmptyTsReplacement=True)
 
 
-@pytest.mark.parametrize("megabytes", [1, 8], ids=["driver", "tools"])
-def test_odd_documents_keep_their_bytes(ferry, source, target, megabytes):
-    load(source, "odd.docs", megabytes)
+def test_odd_documents_keep_their_bytes(ferry, source, target):
+    load(source, "odd.docs", 8)
     insert_odd(source, "odd.docs")
     command(source, "odd.docs", "collMod", validator={"never": {"$type": "date"}})
     (entry,) = ferry.run(*SMALL_CHUNKS, "--json").json["collections"]
-    assert (entry["chunks_by_tools"] == entry["chunks_total"]) == (megabytes == 8)
+    ferry.assert_own_route(entry)
     assert_all_copied(source, target)
 
 
-@pytest.mark.parametrize("flags", [(), ("--spool-limit-mb", 1)], ids=["tools", "driver"])
-def test_documents_of_16_mib(ferry, source, target, flags):
+def test_documents_of_16_mib(ferry, source, target):
     for number in range(3):
         overhead = len(bson.encode({"_id": number, "blob": b""}))
         insert(source, "odd.large", [{"_id": number, "blob": bytes(16 * 2**20 - overhead)}])
-    (entry,) = ferry.run("--json", *flags).json["collections"]
-    assert (entry["chunks_by_tools"] > 0, entry["chunks_repeated"]) == (not flags, 0)
+    (entry,) = ferry.run("--json").json["collections"]
+    ferry.assert_own_route(entry)
     assert_all_copied(source, target)
 
 
@@ -77,19 +72,6 @@ def test_upsert_replaces_with_the_exact_bytes(ferry, source, target):
     insert(target, "odd.docs", [{"_id": f"odd{n}", "old": 1} for n in range(len(odd_documents()))])
     ferry.run("--append", "--upsert")
     assert_all_copied(source, target)
-
-
-@pytest.mark.skipif(not OLD_MONGOD.exists(), reason="MongoDB 4.2 comes only from conda-forge")
-def test_a_server_that_would_replace_zero_timestamps(ferry, source, new_server):
-    old = new_server("old", mongod=str(OLD_MONGOD))
-    rows = [{"_id": f"z{n}", "at": Timestamp(0, 0) if n % 2 else 1} for n in range(9)]
-    load(source, "odd.large", 6)
-    command(source, "odd.capped", "create", capped=True, size=4096)
-    for name in ("odd.tiny", "odd.large", "odd.capped"):
-        insert(source, name, rows[::-1], bypassEmptyTsReplacement=True)
-    ferry.aim(source.uri, old.uri)
-    ferry.run(*SMALL_CHUNKS)
-    assert_all_copied(source, old)
 
 
 NAMES = [
@@ -108,11 +90,12 @@ NAMES = [
 ]
 
 
-def test_odd_names_go_through_the_tools(ferry, source, target):
+def test_odd_names(ferry, source, target):
     for name in NAMES:
         load(source, f"-näme%.{name}", 3, size=50_000)
     for entry in ferry.run(*SMALL_CHUNKS, "--json").json["collections"]:
-        assert entry["chunks_by_tools"] == entry["chunks_total"] > 1, entry
+        assert entry["chunks_total"] > 1
+        ferry.assert_own_route(entry)
     assert_all_copied(source, target)
 
 
@@ -175,7 +158,7 @@ def test_views_empty_clustered_and_stored_functions(ferry, source, target):
     load(source, "shop.clustered", 6)
     insert(source, "shop.system.js", [{"_id": "f", "value": Code("function () {}")}])
     status = by_namespace(ferry.run(*SMALL_CHUNKS, "--json").json)
-    assert status["shop.clustered"]["chunks_by_tools"] > 1
+    assert status["shop.clustered"]["chunks_total"] > 1
     assert_all_copied(source, target)
 
 
@@ -183,8 +166,9 @@ def test_a_full_capped_collection_keeps_its_order(ferry, source, target):
     command(source, "logs.ring", "create", capped=True, size=6 * 2**20)
     rows = [{"_id": n * 7919 % 10007, "pad": "x" * 1000} for n in range(10007)]
     collection(source, "logs.ring").insert_many(rows)
-    run = ferry.run(*SMALL_CHUNKS)
-    assert "a capped collection must keep its order" in run.err
+    with slowed(target, milliseconds=20):
+        run = ferry.run(*SMALL_CHUNKS, "--page-size", 300, "--driver-workers", 8)
+    assert "1 chunk through the driver" in run.err
     assert_all_copied(source, target)
 
 
@@ -197,9 +181,13 @@ def test_a_time_series_arrives_by_value(ferry, source, target):
         for n in range(5000)
     ]
     collection(source, "iot.readings").insert_many(rows)
-    collection(source, "iot.readings").create_index("value")
+    readings = collection(source, "iot.readings")
+    readings.drop_indexes()
+    readings.create_index([("sensor", 1), ("at", 1)], name="own name")
+    readings.create_index("value")
     ferry.run()
     assert_copied(source, target, "iot.readings")
+    assert "a time series that holds measurements" in ferry.run("--again", "--append", code=2).err
 
 
 def test_skip_indexes(ferry, source, target):
@@ -208,3 +196,15 @@ def test_skip_indexes(ferry, source, target):
     ferry.run("--skip-indexes")
     assert list(indexes(target, "shop.orders")) == ["_id_"]
     assert_same_documents(documents(source, "shop.orders"), documents(target, "shop.orders"))
+
+
+def test_an_index_that_the_target_refuses_is_named_and_can_be_skipped(ferry, source, target):
+    insert(source, "shop.orders", [{"a": [1, 2], "b": 1}])
+    for field in "ab":
+        collection(source, "shop.orders").create_index(field)
+    command(target, "shop.orders", "create")
+    with failing(target, ["createIndexes"], {"times": 3}, errorCode=67):
+        assert "cannot build the index a_1 of shop.orders" in ferry.run(code=1).err
+    ferry.resume("--skip-indexes")
+    assert list(indexes(target, "shop.orders")) == ["_id_", "b_1"]
+    assert documents(target, "shop.orders") == documents(source, "shop.orders")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.compare import assert_all_copied, collection
+from support.compare import assert_all_copied, collection, insert
 from support.faults import SMALL_CHUNKS, failing, load, slowed, stand_ins
 from support.servers import wait_for
 
@@ -30,6 +30,7 @@ def first_documents(count):
     ],
     ids=["fails", "killed", "silent", "miscounts", "truncates"],
 )
+@pytest.mark.engine("tools")
 def test_a_bad_dump_is_dumped_again(ferry, source, target, tmp_path, fault, message):
     run = ferry.run(*SMALL_CHUNKS, *stand_ins(tmp_path / "tools", mongodump=fault), "--json")
     (entry,) = run.json["collections"]
@@ -38,6 +39,7 @@ def test_a_bad_dump_is_dumped_again(ferry, source, target, tmp_path, fault, mess
     assert_all_copied(source, target)
 
 
+@pytest.mark.engine("tools")
 def test_a_real_dump_that_loses_its_cursor(ferry, source, target):
     with failing(source, ["getMore"], {"times": 2}, errorCode=43, appName="mongodump"):
         assert ferry.run(*SMALL_CHUNKS).err.count("mongodump exited with code 1") == 2
@@ -59,6 +61,7 @@ def restored(written, failed):
     ],
     ids=["failures", "miscounts", "silent", "killed"],
 )
+@pytest.mark.engine("tools")
 def test_a_bad_restore_is_finished_by_the_driver(ferry, source, target, tmp_path, fault, message):
     run = ferry.run(*SMALL_CHUNKS, *stand_ins(tmp_path / "tools", mongorestore=fault), "--json")
     assert message in run.err
@@ -66,46 +69,40 @@ def test_a_bad_restore_is_finished_by_the_driver(ferry, source, target, tmp_path
     assert_all_copied(source, target)
 
 
-@pytest.mark.parametrize("route", [(), ("--spool-limit-mb", 1)], ids=["tools", "driver"])
-def test_a_write_that_no_majority_confirms_is_not_done(ferry, source, target, route):
+def test_a_write_that_no_majority_confirms_is_not_done(ferry, source, target):
     error = {"code": 64, "errmsg": "waiting for replication timed out"}
     with failing(target, ["insert"], writeConcernError=error):
-        run = ferry.run(*SMALL_CHUNKS, *route, "--retries", 0, "--json", code=1)
+        run = ferry.run(*SMALL_CHUNKS, "--retries", 0, "--json", code=1)
     assert collection(target, "shop.orders").count_documents({}) > 0
     assert run.json["chunks_done"] == 0
     ferry.resume()
     assert_all_copied(source, target)
 
 
-@pytest.mark.parametrize(
-    ("route", "message"),
-    [((), "mongorestore exited with code 1: Failed:"), (("--spool-limit-mb", 1), "a majority")],
-    ids=["tools", "driver"],
-)
-def test_a_duplicate_key_does_not_hide_a_write_concern_error(ferry, source, target, route, message):
+def test_a_duplicate_key_does_not_hide_a_write_concern_error(ferry, source, target):
     early = list(collection(source, "shop.orders").find({"_id": {"$mod": [50, 0]}}))
     error = {"code": 64, "errmsg": "waiting for replication timed out"}
     with slowed(source, ["find"], 2000) as reads:
-        run = ferry.start(*SMALL_CHUNKS, *route, "--retries", 0, "--json")
+        run = ferry.start(*SMALL_CHUNKS, "--partitioner", "sample", "--retries", 0, "--json")
         wait_for(reads, "the first read")
         collection(target, "shop.orders").insert_many(early)
         with failing(target, ["insert"], writeConcernError=error):
             run.wait(1)
-    assert message in run.err
+    assert ("code 1: Failed:" if ferry.engine == "tools" else "a majority") in run.err
     assert run.json["chunks_done"] == 0
     ferry.resume("--retries", 1)
     assert_all_copied(source, target)
 
 
 def test_the_uri_cannot_weaken_durability(ferry, source, target):
-    load(source, "shop.tiny", 1)
+    insert(source, "shop.tiny", [{}])
     ferry.aim(source.uri, target.uri + "&w=0&journal=false&wtimeoutMS=1")
     target.client.shop.command("profile", 2)
     ferry.run(*SMALL_CHUNKS)
     target.client.shop.command("profile", 0)
     writes = target.client.shop.system.profile.find({"command.insert": {"$exists": True}})
     assert {(write["appName"], write["command"]["writeConcern"]["w"]) for write in writes} == {
-        ("mongorestore", "majority"),
+        ("mongorestore" if ferry.engine == "tools" else "mongoferry", "majority"),
         ("mongoferry", "majority"),
     }
 
@@ -119,6 +116,7 @@ def test_slow_commands_outlast_the_uris_socket_timeout(ferry, source, target):
     assert_all_copied(source, target)
 
 
+@pytest.mark.engine("tools")
 def test_a_tool_that_always_fails_ends_with_its_words(ferry, tmp_path):
     fault = COUNTS.format("Failed: the disk is on fire") + "; exit 1"
     tools = stand_ins(tmp_path / "tools", times=99, mongodump=fault)

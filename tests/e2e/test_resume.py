@@ -22,6 +22,7 @@ def gone(process):
 
 
 @pytest.mark.parametrize("how", ["resume", "run"])
+@pytest.mark.engine("tools")
 def test_a_kill_leaves_no_child_and_keeps_what_is_done(ferry, source, target, how):
     load(source)
     with slowed(target, milliseconds=700):
@@ -72,6 +73,7 @@ def test_kills_at_random_moments(ferry, source, target, seed):
     assert_all_copied(source, target)
 
 
+@pytest.mark.engine("tools")
 def test_a_write_from_before_the_kill_lands_during_the_resume(ferry, source, target):
     load(source, megabytes=6)
     target.client.shop.command("profile", 2)

@@ -10,6 +10,7 @@ import pytest
 
 from support.compare import assert_all_copied, collection, insert
 from support.faults import SMALL_CHUNKS, load, slowed, stand_ins
+from support.ferry import json_list
 from support.servers import free_port, wait_for
 
 PASSWORD = 'Hunter2@:/%"\\ +é#'
@@ -45,6 +46,7 @@ def assert_no_secret(ferry):
     assert not [mark for mark in MARKS for text in texts if mark in text]
 
 
+@pytest.mark.engine("tools")
 def test_passwords_reach_the_tools_and_nothing_else(ferry, locked):
     source = locked("source", "readAnyDatabase")
     target = locked("target", "readWriteAnyDatabase", "dbAdminAnyDatabase")
@@ -81,6 +83,7 @@ def test_passwords_reach_the_tools_and_nothing_else(ferry, locked):
     assert_no_secret(ferry)
 
 
+@pytest.mark.engine("tools")
 def test_refusals_quote_no_password(ferry, locked, target, tmp_path):
     source = locked("source", {"role": "read", "db": "shop"})
     load(source, megabytes=6)
@@ -93,6 +96,7 @@ def test_refusals_quote_no_password(ferry, locked, target, tmp_path):
         f"mongodb://ferry:Hunter2?x@{source.address}/": "must be escaped",
         f"mongodb://ferry:Hunter2:x@{source.address}/": "must be escaped",
         f"mongodb://ferry:Hunter2%zz@{source.address}/": "must be escaped",
+        "mongodb://127.0.0.1:1/Hunter2?x=y@host/": "must be escaped",
         f"mongo://ferry:Hunter2@{source.address}/": "does not begin with mongodb://",
         f"mongodb://ferry:Hunter2@127.0.0.1:{free_port()}/": "cannot reach the source",
     }
@@ -130,6 +134,7 @@ def test_logs_quote_no_field_values(ferry, source, target):
     assert_no_secret(ferry)
 
 
+@pytest.mark.engine("tools")
 def test_tls_is_checked_alike_by_both(ferry, source, new_server, certificate, tmp_path):
     pem, key = certificate
     (tmp_path / "server.pem").write_text(pem.read_text() + key.read_text())
@@ -151,3 +156,20 @@ def test_tls_is_checked_alike_by_both(ferry, source, new_server, certificate, tm
     loose = run("localhost", f"&tlsCAFile={pem}&tlsAllowInvalidHostnames=true")
     assert "cannot skip the host name check alone" in loose.err
     assert_all_copied(source, target)
+
+
+def test_a_filter_that_fails_on_a_value_does_not_quote_it(ferry, source):
+    load(source, megabytes=6)
+    collection(source, "shop.orders").update_one({"_id": 9}, {"$set": {"n": "Hunter2"}})
+    entries = json_list(("shop.orders", {"Filter": {"$expr": {"$gt": [{"$toInt": "$n"}, 5]}}}))
+    run = ferry.run(*SMALL_CHUNKS, "--collections", entries, code=1)
+    assert "Failed to parse number ..." in run.err
+    assert "trying again" not in run.err
+    assert_no_secret(ferry)
+
+
+def test_a_password_in_any_option_is_not_saved(ferry, source, target):
+    load(source, megabytes=6)
+    ferry.aim(source.uri + "&proxyPassword=Hunter2", target.uri + "&password=Hunter2")
+    ferry.run("--json")
+    assert_no_secret(ferry)

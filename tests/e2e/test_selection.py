@@ -5,6 +5,8 @@ import pytest
 from support.compare import assert_copied, command, insert, namespaces
 from support.ferry import json_list
 
+pytestmark = pytest.mark.engine("tools")
+
 SIZES = {"a.one": 1, "a.two": 30, "a.x.y": 20, "b.one": 50, "b.tmp_1": 5, "b.tmp_2": 4}
 
 

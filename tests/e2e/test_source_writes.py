@@ -1,5 +1,6 @@
 """A copy of a source that was written meanwhile is no snapshot."""
 
+import concurrent.futures
 import contextlib
 import datetime
 
@@ -21,7 +22,16 @@ def origin(request, ferry, source, target, standalone):
 def mid_copy(ferry, target, *flags):
     """The body runs after the first documents of shop.orders were copied, and before the last."""
     with slowed(target, namespace="shop.orders"):
-        run = ferry.start(*SMALL_CHUNKS, "--restore-workers", 1, "--driver-workers", 2, *flags)
+        run = ferry.start(
+            *SMALL_CHUNKS,
+            "--restore-workers",
+            1,
+            "--driver-workers",
+            1,
+            "--read-workers",
+            1,
+            *flags,
+        )
         wait_for(lambda: collection(target, "shop.orders").find_one({"_id": 0}), "a first write")
         yield run
         assert run.running
@@ -127,3 +137,30 @@ def test_ttl_expiry_is_no_write(ferry, origin, target, user_deletes):
     if not user_deletes:
         wait_for(lambda: not collection(target, "shop.orders").find_one({"at": old}), "expiry")
         assert_all_copied(origin, target)
+
+
+def test_an_index_that_is_still_being_built_is_not_the_sources_yet(ferry, source, target):
+    insert(source, "shop.orders", [{"same": 1}, {"same": 1}])
+    admin, point = source.client.admin, "hangAfterStartingIndexBuild"
+    entered = admin.command("configureFailPoint", point, mode="alwaysOn")["count"]
+    with concurrent.futures.ThreadPoolExecutor() as threads:
+        try:
+            threads.submit(collection(source, "shop.orders").create_index, "same", unique=True)
+            admin.command("waitForFailPoint", point, timesEntered=entered + 1, maxTimeMS=30000)
+            ferry.run()
+        finally:
+            admin.command("configureFailPoint", point, mode="off")
+    assert_all_copied(source, target)
+
+
+def test_expiry_under_append_is_no_write(ferry, origin, target):
+    load(origin)
+    orders = collection(origin, "shop.orders")
+    orders.create_index("at", expireAfterSeconds=0)
+    insert(target, "shop.orders", [{"_id": "mine"}])
+    origin.client.admin.command("setParameter", ttlMonitorEnabled=False)
+    orders.update_one({"_id": 1}, {"$set": {"at": datetime.datetime(2020, 1, 1)}})
+    with mid_copy(ferry, target, "--append") as run:
+        origin.client.admin.command("setParameter", ttlMonitorEnabled=True)
+        wait_for(lambda: not orders.find_one({"_id": 1}), "the source to expire a document")
+    run.wait()

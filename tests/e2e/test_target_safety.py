@@ -85,12 +85,14 @@ def test_a_prepared_target_keeps_its_options_and_indexes(ferry, source, target):
     load(source, megabytes=6)
     collection(source, "shop.orders").create_index("n")
     collection(source, "shop.orders").create_index("other")
+    command(source, "shop.orders", "collMod", validator={"n": {"$gte": 0}})
     options = {"collation": {"locale": "fr"}, "validator": {"never": {"$exists": True}}}
     command(target, "shop.orders", "create", **options)
     collection(target, "shop.orders").create_index("n", unique=True)
     before, own = listing(target, "shop.orders").raw, indexes(target, "shop.orders")
     run = ferry.run(*SMALL_CHUNKS)
     assert "keeps its own index in place of the source's n_1" in run.err
+    assert "lacks the source's validator" in run.err
     assert listing(target, "shop.orders").raw == before
     added = {"other_1": indexes(source, "shop.orders")["other_1"]}
     assert indexes(target, "shop.orders") == own | added

@@ -23,6 +23,8 @@ from support.faults import SMALL_CHUNKS, load, stand_ins
 from support.ferry import PROGRAM
 from support.servers import program
 
+pytestmark = pytest.mark.engine("tools")
+
 TOOLS = ("mongodump", "mongorestore")
 
 

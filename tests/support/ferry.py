@@ -57,7 +57,8 @@ class Run:
 class Ferry:
     """Commands that share one home. `run` and `resume` work on the job named JOB."""
 
-    def __init__(self, home, source, target):
+    def __init__(self, home, source, target, engine):
+        self.engine = engine
         self.home = home
         self.folder = home / "jobs" / JOB
         self.program = [PROGRAM]
@@ -68,6 +69,8 @@ class Ferry:
             if not name.startswith("MONGOFERRY_") and not name.lower().endswith("_proxy")
         }
         self.environment["MONGOFERRY_HOME"] = str(home)
+        if engine != "tools":
+            self.environment["MONGOFERRY_ENGINE"] = engine
         # Whatever goes wrong, no test may reach for the real download site.
         self.environment["MONGOFERRY_TOOLS_FEED"] = "https://127.0.0.1:1/feed.json"
         self.environment["MONGOFERRY_TOOLS_URL"] = "https://127.0.0.1:1/tools.zip"
@@ -107,6 +110,11 @@ class Ferry:
         status = wait_for(reached, f"{count} chunks")
         assert status["chunks_done"] < status["chunks_total"]
         return status
+
+    def assert_own_route(self, entry):
+        """No chunk of this collection needed the other engine, or a second try."""
+        by_tools = entry["chunks_total"] if self.engine == "tools" else 0
+        assert (entry["chunks_by_tools"], entry["chunks_repeated"]) == (by_tools, 0), entry
 
     def close(self):
         for run in self.started:

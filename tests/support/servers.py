@@ -11,6 +11,7 @@ import pymongo
 from pymongo.errors import PyMongoError
 
 ROOT = Path(__file__).resolve().parents[2]
+OLD_MONGOD = ROOT / ".deps" / "old-server" / "bin" / "mongod"
 SYSTEM_DATABASES = ("admin", "config", "local")
 
 os.environ["PATH"] += os.pathsep + str(ROOT / ".deps" / "bin")
@@ -110,3 +111,16 @@ class Server:
 
     def __exit__(self, *_):
         self.stop()
+
+
+class Router(Server):
+    """A mongos, for a config server that is running."""
+
+    def __init__(self, folder, config):
+        super().__init__(folder, None)
+        self.command[:3] = [
+            program("mongos"),
+            "--configdb",
+            f"{config.replica_set}/{config.address}",
+        ]
+        self.command += ["--setParameter", "enableTestCommands=1"]
