@@ -1,7 +1,7 @@
 /* How many workers of each kind there are: as the user says, else by the machine and the links. */
 #include "work.h"
 
-enum { INDEX_WORKERS = 3, NEAR_WRITERS = 2, DISTANT_WRITERS = 4, MOST_CHOSEN_READERS = 8 };
+enum { INDEX_WORKERS = 3, NEAR_WRITERS = 2, DISTANT_WRITERS = 3, MOST_CHOSEN_READERS = 8 };
 
 static int64_t given_or(const mf_copy *copy, mf_option_id option, int64_t fallback) {
   int64_t given = mf_option_number(copy->setup.options, option);
@@ -14,12 +14,12 @@ void mf_workers_choose(mf_copy *copy) {
   int64_t half_the_cores = uv_available_parallelism() / 2;
   int64_t writers = far_target ? DISTANT_WRITERS : NEAR_WRITERS;
   mf_pool *pools = copy->pools;
-  /* Over a distance, a second process works while the first connects or ends. */
+  /* Over a distance, other processes work while one connects or ends. */
   pools[MF_DUMP].limit =
-      given_or(copy, MF_OPT_DUMP_WORKERS, mf_clamp(half_the_cores, 1 + far_source, 8));
+      given_or(copy, MF_OPT_DUMP_WORKERS, mf_clamp(half_the_cores, far_source ? 2 : 1, 8));
   pools[MF_RESTORE].limit =
-      given_or(copy, MF_OPT_RESTORE_WORKERS, mf_clamp(half_the_cores, 1 + far_target, 8));
-  copy->insertion_workers = given_or(copy, MF_OPT_INSERTION_WORKERS, NEAR_WRITERS);
+      given_or(copy, MF_OPT_RESTORE_WORKERS, mf_clamp(half_the_cores, far_target ? 3 : 1, 8));
+  copy->insertion_workers = mf_option_number(copy->setup.options, MF_OPT_INSERTION_WORKERS);
   copy->fixed_readers = given_or(copy, MF_OPT_READ_WORKERS, 0);
   pools[MF_PREPARE].limit = mf_round_trips_at_once(ends);
   pools[MF_DRIVE_TINY].limit = given_or(copy, MF_OPT_DRIVER_WORKERS, mf_round_trips_at_once(ends));
