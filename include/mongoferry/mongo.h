@@ -149,6 +149,8 @@ bool mf_cursor_next(mf_cursor *cursor, bson_t *view);
 void *mf_cursor_take_batch(mf_cursor *cursor, uint8_t **array);
 /* Runs a command on the cursor's own server, like mf_command. A failure fails the cursor. */
 bool mf_cursor_command(mf_cursor *cursor, bson_t *command, bson_t *reply);
+/* The `process` of the cursor's server, as in mf_server. */
+char *mf_cursor_process(mf_cursor *cursor);
 /* Makes a find scan in natural order, from after this record number; 0 is the beginning. */
 void mf_append_record_start(bson_t *find, int64_t after);
 /* The number of the last record in the current batch of such a scan; 0 if it is not given. */

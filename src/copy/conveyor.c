@@ -4,7 +4,7 @@
 
 /* On its way out a page is copied into a command, by libmongoc again, and twice more to be
  * compressed. One copy is spare, for the sink's second look. */
-enum { COPIES = 4, COPIES_TO_COMPRESS = 2 };
+enum { COPIES = 3, COPIES_TO_COMPRESS = 2 };
 
 typedef struct parcel parcel;
 struct parcel {
@@ -17,7 +17,8 @@ struct mf_conveyor {
   const mf_uri *target;
   uv_mutex_t mutex; /* guards all below, and the lanes */
   uv_cond_t for_writers, for_readers;
-  int64_t budget, reserved;
+  int64_t budget, copies;
+  int64_t read, copied; /* bytes that readers have reserved, and that writers have */
   parcel *first, **end;
   int64_t queued, writing;
   mf_pacer pacer;
@@ -34,8 +35,11 @@ static parcel *take_parcel(mf_conveyor *conveyor) {
   while (*link && (*link)->lane->sink.ordered && (*link)->lane->writing > 0)
     link = &(*link)->next;
   parcel *taken = *link;
-  if (!taken)
+  int64_t copies = taken ? taken->page.length * conveyor->copies : 0;
+  if (!taken ||
+      (conveyor->writing > 0 && conveyor->read + conveyor->copied + copies > conveyor->budget))
     return NULL;
+  conveyor->copied += copies;
   *link = taken->next;
   conveyor->end = *link ? conveyor->end : link;
   conveyor->queued--;
@@ -76,12 +80,13 @@ static void deliver(mf_conveyor *conveyor, parcel *taken, mf_conn *conn) {
   lane->pending--;
   lane->writing--;
   conveyor->writing--;
-  conveyor->reserved -= taken->page.length;
+  conveyor->read -= taken->page.length;
+  conveyor->copied -= taken->page.length * conveyor->copies;
   if (!lane->failed)
     note_pace(conveyor, &taken->page);
   bson_free(taken);
   uv_cond_broadcast(&conveyor->for_readers);
-  uv_cond_signal(&conveyor->for_writers);
+  uv_cond_broadcast(&conveyor->for_writers);
 }
 
 static void run_writer(void *argument) {
@@ -102,7 +107,8 @@ static void run_writer(void *argument) {
 mf_conveyor *mf_conveyor_new(const mf_uri *target, int64_t memory, int64_t writers, bool adapts) {
   mf_conveyor *conveyor = bson_malloc0(sizeof *conveyor);
   conveyor->target = target;
-  conveyor->budget = memory / (COPIES + (target->compressors ? COPIES_TO_COMPRESS : 0));
+  conveyor->budget = memory;
+  conveyor->copies = COPIES + (target->compressors ? COPIES_TO_COMPRESS : 0);
   conveyor->end = &conveyor->first;
   conveyor->pacer = (mf_pacer){.writers = writers, .fixed = !adapts};
   BSON_ASSERT(uv_mutex_init(&conveyor->mutex) == 0);
@@ -132,24 +138,29 @@ void mf_conveyor_fix_writers(mf_conveyor *conveyor, int64_t writers) {
   uv_mutex_unlock(&conveyor->mutex);
 }
 
-int64_t mf_conveyor_writers(mf_conveyor *conveyor) {
+int64_t mf_conveyor_readers(mf_conveyor *conveyor) {
   uv_mutex_lock(&conveyor->mutex);
-  int64_t writers = conveyor->pacer.writers;
+  int64_t readers = conveyor->pacer.writers / 3 + conveyor->pacer.extra_readers;
   uv_mutex_unlock(&conveyor->mutex);
-  return writers;
+  return readers;
 }
 
 void mf_conveyor_reserve(mf_conveyor *conveyor, int64_t bytes) {
   uv_mutex_lock(&conveyor->mutex);
-  while (conveyor->reserved > 0 && conveyor->reserved + bytes > conveyor->budget)
+  /* Room is always left for one writer with the largest page, so that memory is always given back.
+   */
+  int64_t for_writer = MF_LARGEST_PAGE * conveyor->copies;
+  while (conveyor->read > 0 &&
+         conveyor->read + bytes + mf_max(conveyor->copied, for_writer) > conveyor->budget)
     uv_cond_wait(&conveyor->for_readers, &conveyor->mutex);
-  conveyor->reserved += bytes;
+  conveyor->read += bytes;
   uv_mutex_unlock(&conveyor->mutex);
 }
 
 void mf_conveyor_refund(mf_conveyor *conveyor, int64_t bytes) {
   uv_mutex_lock(&conveyor->mutex);
-  conveyor->reserved -= bytes;
+  conveyor->read -= bytes;
+  uv_cond_broadcast(&conveyor->for_writers);
   uv_cond_broadcast(&conveyor->for_readers);
   uv_mutex_unlock(&conveyor->mutex);
 }

@@ -5,6 +5,8 @@
 
 #include "mongoferry/copy.h"
 
+#define MF_LARGEST_PAGE (16 * MF_MB)
+
 typedef struct mf_conveyor mf_conveyor;
 
 /* The pages of one chunk. Starts with only `sink` set, whose connection is not used. */
@@ -20,9 +22,10 @@ mf_conveyor *mf_conveyor_new(const mf_uri *target, int64_t memory, int64_t write
 /* No lane may have pages pending. */
 void mf_conveyor_free(mf_conveyor *conveyor);
 void mf_conveyor_fix_writers(mf_conveyor *conveyor, int64_t writers);
-int64_t mf_conveyor_writers(mf_conveyor *conveyor);
+/* How many readers it takes to keep the writers busy. */
+int64_t mf_conveyor_readers(mf_conveyor *conveyor);
 
-/* The rest are for readers' threads, and block. Sizes are those of pages. */
+/* The rest are for readers' threads, and block. */
 
 void mf_conveyor_reserve(mf_conveyor *conveyor, int64_t bytes);
 /* A negative amount takes more, without waiting. */

@@ -1,7 +1,9 @@
 /* One chunk from a reader, on a thread of the crew, to the writers. */
 #include "work.h"
 
-static const int64_t largest_page = 16 * MF_MB;
+/* libmongoc holds a reply twice, or three times if it is compressed. Written at once, a tiny
+ * collection's page is held up to six times, and may be larger than its estimate. */
+enum { COPIES_TO_READ = 2, COPIES_OF_TINY = 6, TINY_SLACK = 64 * 1024 };
 
 typedef struct {
   mf_task task;
@@ -24,31 +26,29 @@ static mf_existing_rule existing_rule(const mf_options *options) {
                                                 : MF_EXISTING_IS_OURS;
 }
 
-/* Passes a page on. A chunk's only page is written here, which spares it the writers' queue. */
-static bool pass_on(mf_conveyor *conveyor, mf_lane *lane, const mf_page *page, bool only_page) {
-  if (!only_page)
-    return mf_conveyor_send(conveyor, lane, page);
-  lane->failed = !mf_sink_write(&lane->sink, page, &lane->err);
-  bson_free(page->block);
-  mf_conveyor_refund(conveyor, page->length);
-  return !lane->failed;
-}
-
 /* Memory is set aside before each read, for the largest page that the server could answer with. */
 static bool move_pages(drive *step, mf_conn *source, const mf_read *read, mf_lane *lane) {
   mf_copy *copy = step->work->copy;
   mf_error *err = &step->task.err;
-  int64_t reserved = step->work->step == MF_DRIVE_TINY ? step->work->chunk.weight : largest_page;
+  int64_t for_any_page = MF_LARGEST_PAGE * (COPIES_TO_READ + (source->uri->compressors != NULL));
+  int64_t tiny_page = step->work->step == MF_DRIVE_TINY ? step->work->chunk.weight + TINY_SLACK : 0;
+  int64_t reserved = tiny_page > 0 ? tiny_page * COPIES_OF_TINY : for_any_page;
   mf_conveyor_reserve(copy->conveyor, reserved);
   mf_reader reader;
   mf_reader_open(&reader, source, read, err);
   mf_page page;
   bool ok = true;
-  for (bool first = true; ok && mf_reader_next(&reader, &page); first = false) {
+  for (; ok && mf_reader_next(&reader, &page); tiny_page = 0) {
+    /* Its only page is written here, so that many tiny collections do not queue for few writers. */
+    if (reader.ended && page.length <= tiny_page) {
+      ok = mf_sink_write(&lane->sink, &page, err);
+      bson_free(page.block);
+      break;
+    }
     mf_conveyor_refund(copy->conveyor, reserved - page.length);
-    ok = pass_on(copy->conveyor, lane, &page, first && reader.ended) &&
+    ok = mf_conveyor_send(copy->conveyor, lane, &page) &&
          (!copy->failed || mf_fail(err, "the job has stopped"));
-    reserved = ok && !reader.ended ? largest_page : 0;
+    reserved = ok && !reader.ended ? for_any_page : 0;
     if (reserved > 0)
       mf_conveyor_reserve(copy->conveyor, reserved);
   }

@@ -1,6 +1,12 @@
 #include "pacer.h"
 
-enum { WINDOW_MS = 1000, PAGES_PER_WRITER = 4, FIRST_REST = 8, LONGEST_REST = 120 };
+enum {
+  WINDOW_MS = 1000,
+  PAGES_PER_WRITER = 4,
+  FIRST_REST = 8,
+  LONGEST_REST = 120,
+  MOST_EXTRA_READERS = 8
+};
 
 /* Each writer more costs the target CPU for every document, so a small gain is none. */
 static const double worthwhile_gain = 1.15, tolerated_loss = 0.97;
@@ -39,14 +45,18 @@ void mf_pacer_note(mf_pacer *pacer, int64_t now_ms, int64_t effort, bool starved
   pacer->pages++;
   pacer->starved += starved;
   int64_t elapsed = now_ms - pacer->began_ms;
-  if (pacer->fixed || elapsed < WINDOW_MS || pacer->pages < pacer->writers * PAGES_PER_WRITER)
+  if (elapsed < WINDOW_MS || pacer->pages < pacer->writers * PAGES_PER_WRITER)
     return;
   double rate = (double)pacer->effort / (double)elapsed;
+  bool hungry = pacer->starved * 2 >= pacer->pages;
+  if (hungry || pacer->starved == 0)
+    pacer->extra_readers =
+        mf_clamp(pacer->extra_readers + (hungry ? 2 : -1), 0, MOST_EXTRA_READERS);
   if (pacer->proven_writers > 0)
     judge_trial(pacer, rate);
   if (pacer->resting > 0)
     pacer->resting--;
-  else if (pacer->tries_fewer || pacer->starved * 2 < pacer->pages)
+  else if (!pacer->fixed && (pacer->tries_fewer || !hungry))
     begin_trial(pacer, rate);
   pacer->began_ms = now_ms;
   pacer->effort = pacer->pages = pacer->starved = 0;

@@ -16,19 +16,17 @@ static int64_t page_size(const mf_reader *reader, int64_t document_bytes) {
   return mf_clamp(size, 1, read->most_documents);
 }
 
-/* Asked after the find: a process that was there at the plan and is there now also answered it. */
+/* Asked after the find: a process that was there at the plan and is there now also answered it.
+ * Another one may have refused the find, which then is no lasting fault. */
 static void check_process(mf_reader *reader) {
   mf_cursor *cursor = &reader->cursor;
-  bson_t reply;
-  if (mf_cursor_command(cursor, BCON_NEW("isMaster", BCON_INT32(1)), &reply)) {
-    char *process = mf_get_hex(&reply, "topologyVersion.processId");
-    if (!mf_equal(process, mf_get_text(reader->read.records, "process"))) {
-      cursor->failed = !mf_fail(cursor->err, "the source has restarted or has another primary");
-      cursor->err->code = MF_CODE_STALE_PLAN;
-    }
-    bson_free(process);
+  char *process = cursor->failed && cursor->err->retryable ? NULL : mf_cursor_process(cursor);
+  if ((process || !cursor->failed) &&
+      !mf_equal(process, mf_get_text(reader->read.records, "process"))) {
+    cursor->failed = !mf_fail(cursor->err, "the source has restarted or has another primary");
+    cursor->err->code = MF_CODE_STALE_PLAN;
   }
-  bson_destroy(&reply);
+  bson_free(process);
 }
 
 void mf_reader_open(mf_reader *reader, mf_conn *conn, const mf_read *read, mf_error *err) {
@@ -44,30 +42,49 @@ void mf_reader_open(mf_reader *reader, mf_conn *conn, const mf_read *read, mf_er
   else if (read->natural_order)
     BCON_APPEND(command, "hint", "{", "$natural", BCON_INT32(1), "}");
   mf_cursor_open(&reader->cursor, conn, read->db, command, err);
-  if (read->records && !reader->cursor.failed)
+  if (read->records)
     check_process(reader);
 }
 
-/* A scan has no end to set, so the page that passes it is cut at the next chunk's first document.
- */
-static void find_first_beyond(mf_reader *reader, int64_t through, bson_t *reply) {
-  bson_t *command =
-      BCON_NEW("find", BCON_UTF8(reader->read.collection), "projection", "{", "_id", BCON_INT32(1),
-               "}", "batchSize", BCON_INT32(1), "singleBatch", BCON_BOOL(true));
-  mf_append_record_start(command, through);
-  bson_destroy(reply);
-  mf_cursor_command(&reader->cursor, command, reply);
+static bool same_id(const bson_t *a, const bson_t *b) {
+  bson_iter_t a_id, b_id;
+  return mf_find(a, "_id", &a_id) && mf_find(b, "_id", &b_id) && mf_same_value(&a_id, &b_id);
 }
 
-/* Counts the page's documents before the one with the _id `stop`, and says where they end. */
-static uint32_t count_page(mf_reader *reader, const bson_iter_t *stop, mf_tally *page) {
+/* A scan has no end to set, so its last page may run into the next chunk. Only documents that the
+ * server shows to lie there are left out: if the source moves meanwhile, the chunks may overlap,
+ * but never leave a gap. */
+static int64_t count_own_documents(mf_reader *reader, int64_t through) {
+  mf_cursor *cursor = &reader->cursor;
+  int64_t count = bson_count_keys(&cursor->batch), own = count;
+  bson_t *command =
+      BCON_NEW("find", BCON_UTF8(reader->read.collection), "projection", "{", "_id", BCON_INT32(1),
+               "}", "batchSize", BCON_INT64(mf_max(count, 1)), "singleBatch", BCON_BOOL(true));
+  mf_append_record_start(command, through);
+  bson_t reply, beyond, document, other;
+  mf_cursor_command(cursor, command, &reply);
+  mf_get_document(&reply, "cursor.firstBatch", &beyond);
+  bson_iter_t items = mf_items(&cursor->batch), others = mf_items(&beyond);
+  bool has_other = mf_next_document(&others, &other);
+  for (int64_t at = 0; mf_next_document(&items, &document); at++) {
+    if (has_other && same_id(&document, &other)) {
+      own = mf_min(own, at);
+      has_other = mf_next_document(&others, &other);
+    } else {
+      own = count;
+    }
+  }
+  bson_destroy(&reply);
+  return own;
+}
+
+/* Counts at most `most` of the page's documents, and says where they end. */
+static uint32_t count_page(mf_reader *reader, int64_t most, mf_tally *page) {
   mf_cursor *cursor = &reader->cursor;
   uint32_t end = sizeof(int32_t);
   uint64_t digest = 0;
   bson_t document;
-  bson_iter_t id;
-  while (mf_next_document(&cursor->items, &document) &&
-         !(stop && mf_find(&document, "_id", &id) && mf_same_value(&id, stop))) {
+  while (page->documents < most && mf_next_document(&cursor->items, &document)) {
     page->documents++;
     page->bytes += document.len;
     const uint8_t *bytes = bson_get_data(&document);
@@ -89,14 +106,11 @@ bool mf_reader_next(mf_reader *reader, mf_page *page) {
   int64_t through = mf_get_number(reader->read.records, "through");
   reader->record = mf_cursor_record(cursor);
   reader->ended = cursor->id == 0 || (through > 0 && reader->record >= through);
-  bson_t beyond = BSON_INITIALIZER;
-  if (through > 0 && reader->ended && reader->record != through)
-    find_first_beyond(reader, through, &beyond);
-  bson_iter_t stop;
+  bool may_overrun =
+      through > 0 && reader->ended && (reader->record == 0 || reader->record > through);
   mf_tally tally = {0};
   uint32_t end =
-      count_page(reader, mf_find(&beyond, "cursor.firstBatch.0._id", &stop) ? &stop : NULL, &tally);
-  bson_destroy(&beyond);
+      count_page(reader, may_overrun ? count_own_documents(reader, through) : INT64_MAX, &tally);
   if (cursor->failed)
     return false;
   mf_tally_add(&reader->tally, &tally, 1);

@@ -1,7 +1,7 @@
 /* How many workers of each kind there are: as the user says, else by the machine and the links. */
 #include "work.h"
 
-enum { INDEX_WORKERS = 3, NEAR_WRITERS = 2, DISTANT_WRITERS = 3, MOST_CHOSEN_READERS = 8 };
+enum { INDEX_WORKERS = 3, NEAR_WRITERS = 2, DISTANT_WRITERS = 3, MOST_CHOSEN_READERS = 16 };
 
 static int64_t given_or(const mf_copy *copy, mf_option_id option, int64_t fallback) {
   int64_t given = mf_option_number(copy->setup.options, option);
@@ -31,7 +31,7 @@ void mf_workers_choose(mf_copy *copy) {
 
 void mf_workers_adapt(mf_copy *copy) {
   int64_t fewest = copy->setup.ends->source.is_distant ? 4 : 2;
-  int64_t chosen = mf_clamp(mf_conveyor_writers(copy->conveyor) / 3, fewest, MOST_CHOSEN_READERS);
+  int64_t chosen = mf_clamp(mf_conveyor_readers(copy->conveyor), fewest, MOST_CHOSEN_READERS);
   copy->pools[MF_DRIVE].limit = copy->fixed_readers > 0 ? copy->fixed_readers : chosen;
 }
 

@@ -111,6 +111,14 @@ bool mf_cursor_command(mf_cursor *cursor, bson_t *command, bson_t *reply) {
   return ok;
 }
 
+char *mf_cursor_process(mf_cursor *cursor) {
+  bson_t reply;
+  mf_cursor_command(cursor, BCON_NEW("isMaster", BCON_INT32(1)), &reply);
+  char *process = mf_get_hex(&reply, "topologyVersion.processId");
+  bson_destroy(&reply);
+  return process;
+}
+
 void mf_append_record_start(bson_t *find, int64_t after) {
   BCON_APPEND(find, "hint", "{", "$natural", BCON_INT32(1), "}", "$_requestResumeToken",
               BCON_BOOL(true));

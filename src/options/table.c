@@ -90,7 +90,7 @@ const mf_option mf_option_table[MF_OPTION_COUNT] = {
          .fallback_help = "from the documents' size", .minimum = 50, .maximum = 40000},
     [MF_OPT_MEMORY_MB] = {"memory-mb", MF_NUMBER, JOBS, 0, "N",
                           .help = "The most memory for documents on their way through the driver.",
-                          .fallback = "256", .minimum = 96, .maximum = 1048576},
+                          .fallback = "256", .minimum = 128, .maximum = 1048576},
     [MF_OPT_COMPRESSION] =
         {"compression", MF_CHOICE, JOBS, 0, "WHEN",
          .help = "Compress on the wire. With auto, only on a link that is distant or narrow.",

@@ -6,10 +6,12 @@ enum {
   MOST_SAMPLES = 200000,
   /* Asked for 5% or more of a collection, the server reads and sorts all of it. */
   DOCUMENTS_PER_CHEAP_SAMPLE = 21,
+  DOCUMENTS_PER_FULL_SAMPLE = 19,
+  MOST_SAMPLED_PARTS = 8,
   LONGEST_WALK_STEP = 1000000,
   USUAL_PAGE_SKIP = 10000,
 };
-static const int64_t sample_memory = 16 * MF_MB;
+static const int64_t sample_memory = 16 * MF_MB, few_pages_bytes = 64 * MF_MB;
 
 static bson_t *sample_stages(const mf_cutting *cutting, int64_t samples) {
   bson_t *fields = BCON_NEW("_id", BCON_INT32(1));
@@ -50,10 +52,15 @@ static void cut_evenly(const mf_cutting *cutting, const bson_t *samples, int64_t
 bool mf_cut_by_sample(const mf_cutting *cutting) {
   int64_t all = cutting->collection->estimated_documents;
   int64_t per_match = mf_clamp(all / mf_max(cutting->documents, 1), 1, MOST_SAMPLES);
-  int64_t wanted = mf_min(cutting->pieces * SAMPLES_PER_PIECE * per_match,
-                          mf_min(all / DOCUMENTS_PER_CHEAP_SAMPLE, MOST_SAMPLES));
+  int64_t wanted = mf_min(cutting->pieces * SAMPLES_PER_PIECE * per_match, MOST_SAMPLES);
+  /* The cheap way picks among pages, and is far from even where there are few. */
+  bool few_pages = cutting->collection->estimated_bytes <= few_pages_bytes && all <= MOST_SAMPLES;
+  wanted = few_pages ? mf_clamp(wanted, all / DOCUMENTS_PER_FULL_SAMPLE, all)
+                     : mf_min(wanted, all / DOCUMENTS_PER_CHEAP_SAMPLE);
   int64_t enough = cutting->pieces * 8;
-  if (cutting->pieces < 2 || wanted / per_match < enough)
+  /* A sample is of the whole collection, and so too dear for each of many small parts. */
+  bool small_part = cutting->where && per_match > MOST_SAMPLED_PARTS;
+  if (cutting->pieces < 2 || small_part || wanted / per_match < enough)
     return true;
   mf_cursor cursor;
   mf_aggregate(&cursor, cutting, sample_stages(cutting, wanted));

@@ -74,7 +74,21 @@ static void add_range(const mf_cutting *cutting, const columns *on, const bson_t
   bson_destroy(where);
 }
 
-static void add_ranges(const mf_cutting *cutting, columns *on, const bson_t *sorted) {
+/* Boundaries of the wrong type leave everything here, so it may need cutting again. */
+static bool add_rest(const mf_cutting *cutting, const columns *on, int64_t guess) {
+  bson_t *rest = BCON_NEW("$nor", "[", BCON_DOCUMENT(on->regular), "]");
+  bson_t *query = mf_query_both(cutting->scope, rest);
+  int64_t documents;
+  bool counted = mf_count(cutting->source, cutting->collection->source.db, cutting->name.text,
+                          query, MF_PLANNING_LIMIT_MS, &documents, cutting->err);
+  bool ok = (counted || !cutting->err->retryable) &&
+            mf_add_matching(cutting, rest, counted ? documents : guess);
+  bson_destroy(query);
+  bson_destroy(rest);
+  return ok;
+}
+
+static bool add_ranges(const mf_cutting *cutting, columns *on, const bson_t *sorted) {
   int64_t share = cutting->documents / (bson_count_keys(sorted) + 1);
   bson_t *from = NULL, boundary;
   for (bson_iter_t items = mf_items(sorted); mf_next_document(&items, &boundary);) {
@@ -86,8 +100,7 @@ static void add_ranges(const mf_cutting *cutting, columns *on, const bson_t *sor
   }
   add_range(cutting, on, from, NULL, share);
   bson_destroy(from);
-  bson_t *rest = BCON_NEW("where", "{", "$nor", "[", BCON_DOCUMENT(on->regular), "]", "}");
-  mf_add_chunk(cutting, MF_CHUNK_ID_RANGE, rest, share / 2);
+  return add_rest(cutting, on, share);
 }
 
 static void add_id_ranges(const mf_cutting *cutting, const bson_t *sorted) {
@@ -126,7 +139,7 @@ bool mf_cut_by_ranges(const mf_cutting *cutting) {
   if (ok && on.columns == 1 && mf_equal(field_at(&on, 0), "_id"))
     add_id_ranges(cutting, &sorted);
   else if (ok && !bson_empty(&sorted))
-    add_ranges(cutting, &on, &sorted);
+    ok = add_ranges(cutting, &on, &sorted);
   bson_destroy(on.regular);
   bson_destroy(&sorted);
   return ok;

@@ -47,14 +47,16 @@ static bool ids_are_scattered(const mf_cutting *cutting, int64_t span, bool *sca
   return true;
 }
 
-/* $_startAt came in 7.0 and 8.0 patch releases, and is internal: only trying it tells. */
-static bool can_start_anywhere(const mf_cutting *cutting, int64_t first, bool *can) {
+/* $_startAt came in 7.0 and 8.0 patch releases, and is internal: only trying it tells. If it works,
+ * this gives the process that it worked on. */
+static bool try_a_scan(const mf_cutting *cutting, int64_t first, char **process) {
   bson_t *command = BCON_NEW("find", BCON_UTF8(cutting->name.text), "projection", "{", "_id",
                              BCON_INT32(1), "}", "batchSize", BCON_INT32(1));
   mf_append_record_start(command, first);
   mf_cursor cursor;
   mf_cursor_open(&cursor, cutting->source, cutting->collection->source.db, command, cutting->err);
-  *can = mf_cursor_record(&cursor) > first;
+  if (mf_cursor_record(&cursor) > first)
+    *process = mf_cursor_process(&cursor);
   return mf_cursor_close(&cursor) || !cutting->err->retryable;
 }
 
@@ -87,10 +89,11 @@ bool mf_cut_naturally(const mf_cutting *cutting) {
   int64_t span = last - first + 1;
   bool suits =
       first > 0 && span >= cutting->pieces && span / SPARSEST_RECORDS <= cutting->documents;
-  if ((suits && !ids_are_scattered(cutting, span, &suits)) ||
-      (suits && !can_start_anywhere(cutting, first, &suits)))
-    return false;
-  if (suits)
-    add_stretches(cutting, server->process, first, span);
-  return true;
+  char *process = NULL;
+  bool ok = !suits || (ids_are_scattered(cutting, span, &suits) &&
+                       (!suits || try_a_scan(cutting, first, &process)));
+  if (process)
+    add_stretches(cutting, process, first, span);
+  bson_free(process);
+  return ok;
 }

@@ -1,6 +1,8 @@
 /* What the partitioners share, and the order in which they are tried. */
 #include "partition.h"
 
+enum { MOST_QUERY_BYTES = 16 * 1024 * 1024 };
+
 void mf_add_chunk(const mf_cutting *cutting, mf_chunk_kind kind, bson_t *bounds,
                   int64_t documents) {
   mf_split *split = cutting->split;
@@ -90,6 +92,8 @@ bool mf_add_matching(const mf_cutting *cutting, const bson_t *where, int64_t doc
   part.documents = documents;
   int64_t whole = mf_max(cutting->documents, 1);
   part.pieces = mf_clamp((documents * cutting->pieces + whole / 2) / whole, 1, cutting->pieces);
+  /* Each chunk carries its own copy of the query. */
+  part.pieces = mf_clamp(MOST_QUERY_BYTES / where->len, 1, part.pieces);
   bool ok = cut_by_id(&part);
   bson_destroy(scope);
   return ok;

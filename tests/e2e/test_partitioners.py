@@ -191,3 +191,11 @@ def test_a_hint_takes_the_place_of_looking(ferry, source, target):
 )
 def test_bad_settings_are_refused(ferry, flags, message):
     assert message in ferry.run(*flags, code=2).err
+
+
+@pytest.mark.engine("driver")
+def test_boundaries_of_the_wrong_type_do_not_make_one_huge_chunk(ferry, source, target):
+    count = load(source)
+    flags = ("--partitioner", "ranges", "--partition-fields", "n", "--boundaries", '["100"]')
+    assert max(chunk_sizes(ferry.run(*SMALL_CHUNKS, *flags, "--verbose"))) < count / 3
+    assert_all_copied(source, target)

@@ -34,6 +34,9 @@ TEST(it_adds_none_when_the_source_is_the_limit_or_the_user_has_chosen) {
   int64_t now = 0;
   assert_int_equal(settle(&starved, &now, 20, true), 2);
   assert_int_equal(settle(&fixed, &now, 20, false), 3);
+  assert_int_equal(starved.extra_readers, 8);
+  settle(&starved, &now, 2, false);
+  assert_int_equal(starved.extra_readers, 0);
 }
 
 int main(void) {
