@@ -60,7 +60,7 @@ def test_a_chunk_larger_than_the_spool_is_planned_for_the_driver(ferry, source, 
 @pytest.mark.engine("tools")
 def test_a_chunk_that_outgrows_its_estimate_goes_to_the_driver(ferry, source, target):
     insert(source, "shop.skewed", [{"_id": n, "pad": bytes(2**20 * (n < 9))} for n in range(100)])
-    run = ferry.run(*SMALL_CHUNKS, "--spool-limit-mb", 5)
+    run = ferry.run(*SMALL_CHUNKS, "--spool-limit-mb", 5, "--partitioner", "pagination")
     assert "chunk 1 goes through the driver, as the spool has no room" in run.err
     assert_all_copied(source, target)
 
