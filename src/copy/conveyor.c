@@ -1,7 +1,5 @@
 #include "conveyor.h"
 
-#include "pacer.h"
-
 /* On its way out a page is copied into a command, by libmongoc again, and twice more to be
  * compressed. One copy is spare, for the sink's second look. */
 enum { COPIES = 3, COPIES_TO_COMPRESS = 2 };
@@ -27,13 +25,20 @@ struct mf_conveyor {
   bool closing;
 };
 
-/* An ordered lane has one page written at a time. */
+/* Two writers in one chunk contend for the same pages of the target's index, so that is the second
+ * choice. An ordered lane has one page written at a time. */
+static parcel **find_next(mf_conveyor *conveyor) {
+  parcel **second = NULL, **link = &conveyor->first;
+  for (; *link && (*link)->lane->writing > 0; link = &(*link)->next)
+    if (!second && !(*link)->lane->sink.ordered)
+      second = link;
+  return *link || !second ? link : second;
+}
+
 static parcel *take_parcel(mf_conveyor *conveyor) {
   if (conveyor->writing >= conveyor->pacer.writers)
     return NULL;
-  parcel **link = &conveyor->first;
-  while (*link && (*link)->lane->sink.ordered && (*link)->lane->writing > 0)
-    link = &(*link)->next;
+  parcel **link = find_next(conveyor);
   parcel *taken = *link;
   int64_t copies = taken ? taken->page.length * conveyor->copies : 0;
   if (!taken ||
@@ -104,13 +109,13 @@ static void run_writer(void *argument) {
   mf_conn_close(&conn);
 }
 
-mf_conveyor *mf_conveyor_new(const mf_uri *target, int64_t memory, int64_t writers, bool adapts) {
+mf_conveyor *mf_conveyor_new(const mf_uri *target, int64_t memory, const mf_pacer *pacer) {
   mf_conveyor *conveyor = bson_malloc0(sizeof *conveyor);
   conveyor->target = target;
   conveyor->budget = memory;
   conveyor->copies = COPIES + (target->compressors ? COPIES_TO_COMPRESS : 0);
   conveyor->end = &conveyor->first;
-  conveyor->pacer = (mf_pacer){.writers = writers, .fixed = !adapts};
+  conveyor->pacer = *pacer;
   BSON_ASSERT(uv_mutex_init(&conveyor->mutex) == 0);
   BSON_ASSERT(uv_cond_init(&conveyor->for_writers) == 0);
   BSON_ASSERT(uv_cond_init(&conveyor->for_readers) == 0);
@@ -167,14 +172,15 @@ void mf_conveyor_refund(mf_conveyor *conveyor, int64_t bytes) {
 
 /* A short queue is enough to keep the writers busy, and an ordered lane must not fill it. */
 static bool has_room(const mf_conveyor *conveyor, const mf_lane *lane) {
-  return lane->sink.ordered ? lane->pending < 2 : conveyor->queued <= conveyor->pacer.writers / 2;
+  return lane->pending < 2 ||
+         (!lane->sink.ordered && conveyor->queued <= conveyor->pacer.writers / 2);
 }
 
 bool mf_conveyor_send(mf_conveyor *conveyor, mf_lane *lane, const mf_page *page) {
   parcel *sent = bson_malloc(sizeof *sent);
   *sent = (parcel){*page, lane, NULL};
   uv_mutex_lock(&conveyor->mutex);
-  while (lane->pending > 0 && !has_room(conveyor, lane))
+  while (!has_room(conveyor, lane))
     uv_cond_wait(&conveyor->for_readers, &conveyor->mutex);
   *conveyor->end = sent;
   conveyor->end = &sent->next;

@@ -4,6 +4,7 @@
 #define MONGOFERRY_COPY_CONVEYOR_H
 
 #include "mongoferry/copy.h"
+#include "pacer.h"
 
 #define MF_LARGEST_PAGE (16 * MF_MB)
 
@@ -17,8 +18,7 @@ typedef struct {
   mf_error err;
 } mf_lane;
 
-/* With `adapts`, `writers` is only where it starts. */
-mf_conveyor *mf_conveyor_new(const mf_uri *target, int64_t memory, int64_t writers, bool adapts);
+mf_conveyor *mf_conveyor_new(const mf_uri *target, int64_t memory, const mf_pacer *pacer);
 /* No lane may have pages pending. */
 void mf_conveyor_free(mf_conveyor *conveyor);
 void mf_conveyor_fix_writers(mf_conveyor *conveyor, int64_t writers);

@@ -49,14 +49,15 @@ void mf_pacer_note(mf_pacer *pacer, int64_t now_ms, int64_t effort, bool starved
     return;
   double rate = (double)pacer->effort / (double)elapsed;
   bool hungry = pacer->starved * 2 >= pacer->pages;
-  if (hungry || pacer->starved == 0)
+  bool busy = pacer->host_is_busy && pacer->host_is_busy();
+  if ((hungry && !busy) || pacer->starved == 0)
     pacer->extra_readers =
         mf_clamp(pacer->extra_readers + (hungry ? 2 : -1), 0, MOST_EXTRA_READERS);
   if (pacer->proven_writers > 0)
     judge_trial(pacer, rate);
   if (pacer->resting > 0)
     pacer->resting--;
-  else if (!pacer->fixed && (pacer->tries_fewer || !hungry))
+  else if (!pacer->fixed && (pacer->tries_fewer || !(hungry || busy)))
     begin_trial(pacer, rate);
   pacer->began_ms = now_ms;
   pacer->effort = pacer->pages = pacer->starved = 0;

@@ -10,7 +10,8 @@ enum { MF_MOST_WRITERS = 64 };
 typedef struct {
   int64_t writers;
   bool fixed;
-  int64_t extra_readers; /* rises while writers wait for pages, and falls while pages wait */
+  bool (*host_is_busy)(void); /* asked once a window; may be NULL */
+  int64_t extra_readers;      /* rises while writers wait for pages, and falls while pages wait */
 
   int64_t fewest;         /* what it began with */
   int64_t proven_writers; /* during a trial, the count to go back to; else 0 */

@@ -1,11 +1,37 @@
 /* How many workers of each kind there are: as the user says, else by the machine and the links. */
 #include "work.h"
 
-enum { INDEX_WORKERS = 3, NEAR_WRITERS = 2, DISTANT_WRITERS = 3, MOST_CHOSEN_READERS = 16 };
+enum {
+  BUSY_IDLE_PERCENT = 15,
+  INDEX_WORKERS = 3,
+  NEAR_WRITERS = 2,
+  DISTANT_WRITERS = 3,
+  MOST_CHOSEN_READERS = 16
+};
 
 static int64_t given_or(const mf_copy *copy, mf_option_id option, int64_t fallback) {
   int64_t given = mf_option_number(copy->setup.options, option);
   return given > 0 ? given : fallback;
+}
+
+/* Since the last call. On a near link, more writers cannot help a host with no CPU to spare. */
+static bool host_is_busy(void) {
+  static uint64_t last_idle, last_total;
+  uv_cpu_info_t *cpus = NULL;
+  int count = 0;
+  if (uv_cpu_info(&cpus, &count) < 0)
+    return false;
+  uint64_t idle = 0, total = 0;
+  for (int i = 0; i < count; i++) {
+    const struct uv_cpu_times_s *times = &cpus[i].cpu_times;
+    idle += times->idle;
+    total += times->idle + times->user + times->nice + times->sys + times->irq;
+  }
+  uv_free_cpu_info(cpus, count);
+  bool busy = (idle - last_idle) * 100 < (total - last_total) * BUSY_IDLE_PERCENT;
+  last_idle = idle;
+  last_total = total;
+  return busy;
 }
 
 void mf_workers_choose(mf_copy *copy) {
@@ -24,9 +50,11 @@ void mf_workers_choose(mf_copy *copy) {
   pools[MF_PREPARE].limit = mf_round_trips_at_once(ends);
   pools[MF_DRIVE_TINY].limit = given_or(copy, MF_OPT_DRIVER_WORKERS, mf_round_trips_at_once(ends));
   pools[MF_INDEX].limit = INDEX_WORKERS;
+  mf_pacer pacer = {.writers = given_or(copy, MF_OPT_DRIVER_WORKERS, writers),
+                    .fixed = given_or(copy, MF_OPT_DRIVER_WORKERS, 0) > 0,
+                    .host_is_busy = far_target ? NULL : host_is_busy};
   copy->conveyor = mf_conveyor_new(
-      ends->target_uri, mf_option_number(copy->setup.options, MF_OPT_MEMORY_MB) * MF_MB,
-      given_or(copy, MF_OPT_DRIVER_WORKERS, writers), !given_or(copy, MF_OPT_DRIVER_WORKERS, 0));
+      ends->target_uri, mf_option_number(copy->setup.options, MF_OPT_MEMORY_MB) * MF_MB, &pacer);
 }
 
 void mf_workers_adapt(mf_copy *copy) {

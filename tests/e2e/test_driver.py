@@ -93,8 +93,9 @@ def test_the_page_size_is_kept(ferry, source, target):
 
 
 def test_more_writers_are_used_when_waiting_is_the_limit(ferry, source, target):
-    load(source, megabytes=30)
-    with slowed(target, milliseconds=100):
+    load(source, megabytes=24)
+    with slow_link(target, 100, 1000) as link:
+        ferry.aim(source.uri, link.uri)
         assert "now using 6 writers" in ferry.run("--page-size", 50, "--verbose").err
 
 

@@ -39,9 +39,20 @@ TEST(it_adds_none_when_the_source_is_the_limit_or_the_user_has_chosen) {
   assert_int_equal(starved.extra_readers, 0);
 }
 
+static bool always(void) {
+  return true;
+}
+
+TEST(it_adds_none_on_a_host_with_no_cpu_to_spare) {
+  mf_pacer pacer = {.writers = 2, .host_is_busy = always};
+  int64_t now = 0;
+  assert_int_equal(settle(&pacer, &now, 20, false), 2);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(it_stays_low_when_the_target_is_the_limit),
+      cmocka_unit_test(it_adds_none_on_a_host_with_no_cpu_to_spare),
       cmocka_unit_test(it_follows_the_target_up_and_down),
       cmocka_unit_test(it_adds_none_when_the_source_is_the_limit_or_the_user_has_chosen),
   };
