@@ -1,7 +1,7 @@
 /* One chunk through mongodump, the spool and mongorestore. */
 #include "work.h"
 
-static const int64_t restore_batch_bytes = 4 * MF_MB;
+static const int64_t restore_batch_bytes = 2 * MF_MB;
 enum { MOST_RESTORE_BATCH = 20000 };
 
 /* A running tool. A dump also has a thread that reads its output, and ends when both have. */

@@ -36,13 +36,12 @@ static bool host_is_busy(void) {
 
 void mf_workers_choose(mf_copy *copy) {
   const mf_ends *ends = copy->setup.ends;
-  bool far_source = ends->source.is_distant, far_target = ends->target.is_distant;
+  bool far_target = ends->target.is_distant;
   int64_t half_the_cores = uv_available_parallelism() / 2;
   int64_t writers = far_target ? DISTANT_WRITERS : NEAR_WRITERS;
   mf_pool *pools = copy->pools;
-  /* Over a distance, other processes work while one connects or ends. */
-  pools[MF_DUMP].limit =
-      given_or(copy, MF_OPT_DUMP_WORKERS, mf_clamp(half_the_cores, far_source ? 2 : 1, 8));
+  /* Other processes work while one connects or ends. */
+  pools[MF_DUMP].limit = given_or(copy, MF_OPT_DUMP_WORKERS, mf_clamp(half_the_cores, 2, 8));
   pools[MF_RESTORE].limit =
       given_or(copy, MF_OPT_RESTORE_WORKERS, mf_clamp(half_the_cores, far_target ? 3 : 1, 8));
   copy->insertion_workers = mf_option_number(copy->setup.options, MF_OPT_INSERTION_WORKERS);

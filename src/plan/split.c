@@ -2,10 +2,10 @@
 #include "internal.h"
 #include "partition.h"
 
-enum { COUNT_LIMIT_MS = 5000, CHUNKS_PER_WORKER = 6 };
+enum { COUNT_LIMIT_MS = 5000, CHUNKS_PER_WORKER = 4 };
 static const int64_t tiny_bytes = 4 * MF_MB;
 static const int64_t smallest_chunk = 2 * MF_MB;
-static const int64_t smallest_chosen_chunk = 8 * MF_MB, largest_chosen_chunk = 128 * MF_MB;
+static const int64_t smallest_chosen_chunk = 8 * MF_MB, largest_chosen_chunk = 256 * MF_MB;
 
 const char mf_reason_tiny[] = "it is too small to be worth two processes";
 const char mf_reason_engine[] = "--engine driver";

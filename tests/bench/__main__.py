@@ -47,7 +47,11 @@ def time_set(name, source, target, target_uri, arguments, chance):
     source.client.admin.command("fsync")
     expected = fingerprint(source, name)
     runs = {contender: [] for contender in arguments.contenders}
-    for _ in range(arguments.runs):
+    for done in range(arguments.runs * 3):
+        # Short runs vary the most, so they get more turns.
+        spent = statistics.mean(sum(run.seconds for run in each) for each in runs.values())
+        if done >= arguments.runs and done % 2 and spent > 5 * arguments.runs:
+            break
         for contender in chance.sample(list(runs), len(runs)):
             command = CONTENDERS[contender](source.uri, target_uri, name)
             runs[contender].append(measure(command, target, name, expected))
@@ -79,7 +83,7 @@ def read_arguments():
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
-    parser.add_argument("--runs", type=int, default=3, help="of each contender on each set")
+    parser.add_argument("--runs", type=int, default=3, help="at least, of each contender")
     parser.add_argument("--scale", type=float, default=1, help="times the usual size")
     parser.add_argument(
         "--link",
