@@ -24,12 +24,13 @@ bool mf_job_paths_find(mf_job_paths *paths, const mf_options *options, const cha
   paths->folder = bson_strdup_printf("%s/jobs/%s", paths->home, name);
   paths->lock = mf_path_join(paths->folder, "lock");
   paths->state = mf_path_join(paths->folder, "state.db");
+  paths->spool = mf_path_join(paths->folder, "spool");
   paths->log = mf_path_join(paths->folder, "job.log");
   return true;
 }
 
 void mf_job_paths_clear(mf_job_paths *paths) {
-  MF_FREE(paths->home, paths->folder, paths->lock, paths->state, paths->log);
+  MF_FREE(paths->home, paths->folder, paths->lock, paths->state, paths->log, paths->spool);
   *paths = (mf_job_paths){0};
 }
 

@@ -8,7 +8,7 @@
 /* folder.c */
 
 typedef struct {
-  char *home, *folder, *lock, *state, *log;
+  char *home, *folder, *lock, *state, *log, *spool;
 } mf_job_paths;
 
 /* Checks the name, which becomes a folder's. */

@@ -26,6 +26,7 @@ bool mf_session_claim(mf_session *session, const char *name, mf_error *err) {
   if (session->resumes && !session->job.name)
     return mf_fail_no_such_job(session->options, name, err);
   mf_replace(&session->job.name, name);
+  mf_path_remove(paths->spool);
   if (session->job.spool)
     mf_path_remove(session->job.spool);
   return true;
@@ -98,7 +99,7 @@ static bool open_spool(mf_session *session, mf_error *err) {
   char *folder = shared
                      ? bson_strdup_printf("%s/mongoferry-%s-%08" PRIx32, shared, session->job.name,
                                           (uint32_t)XXH3_64bits(own, strlen(own)))
-                     : mf_path_join(own, "spool");
+                     : bson_strdup(session->paths.spool);
   int64_t limit = mf_option_number(session->options, MF_OPT_SPOOL_LIMIT_MB) * MF_MB;
   bool ok = mf_spool_open(&session->spool, folder, limit, err);
   /* The job's own folder may move, so only a spool elsewhere needs remembering. */

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from bench.measure import Figures, fingerprint, measure
-from support.datasets import SETS, Maker
+from support.datasets import SETS, USUAL_SETS, Maker
 from support.link import slow_link
 from support.servers import ROOT, Server
 
@@ -81,7 +81,7 @@ def print_ratios(results, contenders):
 
 def read_arguments():
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=USUAL_SETS)
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--runs", type=int, default=3, help="at least, of each contender")
     parser.add_argument("--scale", type=float, default=1, help="times the usual size")

@@ -140,6 +140,7 @@ def test_a_resume_must_be_the_same_job(ferry, source, target, standalone):
     load(source)
     interrupt(ferry, target)
     assert "started with --chunk-size-mb=2" in ferry.run(code=2).err
+    assert not (ferry.folder / "spool").exists()
     assert "started without --append" in ferry.resume("--append", code=2).err
     ferry.aim(source.uri, standalone.uri)
     assert "is not the deployment" in ferry.resume(code=2).err

@@ -85,4 +85,10 @@ def many(database, maker, scale):
         fill_records(collection, maker, 200, 380)
 
 
-SETS = {load.__name__: load for load in (small, kb, uuid, idx, big, many)}
+def wide(database, maker, scale):
+    for number in range(int(5000 * scale)):
+        fill_records(database[f"items{number}"], maker, 20, 380)
+
+
+SETS = {load.__name__: load for load in (small, kb, uuid, idx, big, many, wide)}
+USUAL_SETS = [name for name in SETS if name != "wide"]
