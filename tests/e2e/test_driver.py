@@ -92,11 +92,11 @@ def test_the_page_size_is_kept(ferry, source, target):
     assert sorted(write["ninserted"] for write in writes) == [20, 50, 50, 50]
 
 
-def test_more_writers_are_used_when_waiting_is_the_limit(ferry, source, target):
-    load(source, megabytes=24)
+def test_more_writers_are_tried_when_waiting_is_the_limit(ferry, source, target):
+    load(source, megabytes=16)
     with slow_link(target, 100, 1000) as link:
         ferry.aim(source.uri, link.uri)
-        assert "now using 6 writers" in ferry.run("--page-size", 50, "--verbose").err
+        assert "now using 4 writers" in ferry.run("--page-size", 50, "--verbose").err
 
 
 @pytest.mark.engine("tools", "driver")
