@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from support.compare import assert_all_copied, collection, command, insert, namespaces
-from support.faults import SMALL_CHUNKS, failing, load, slowed
+from support.faults import ONE_BY_ONE, SMALL_CHUNKS, failing, load, slowed
 from support.ferry import JOB
 from support.servers import wait_for
 
@@ -159,7 +159,7 @@ def test_a_resume_notices_that_the_target_was_dropped(ferry, source, target):
 
 def test_the_final_count_notices_documents_lost_from_the_target(ferry, source, target):
     load(source)
-    interrupt(ferry, target, "--restore-workers", 1)
+    interrupt(ferry, target, *ONE_BY_ONE)
     assert collection(target, "shop.orders").delete_one({"_id": 0}).deleted_count == 1
     assert "shop.orders: the target has" in ferry.resume("--allow-source-writes", code=4).err
     assert ferry.status()["collections"][0]["state"] == "different"

@@ -7,7 +7,7 @@ import datetime
 import pytest
 
 from support.compare import assert_all_copied, collection, command, insert
-from support.faults import SMALL_CHUNKS, failing, load, slowed
+from support.faults import ONE_BY_ONE, SMALL_CHUNKS, failing, load, slowed
 from support.servers import wait_for
 
 
@@ -22,16 +22,7 @@ def origin(request, ferry, source, target, standalone):
 def mid_copy(ferry, target, *flags):
     """The body runs after the first documents of shop.orders were copied, and before the last."""
     with slowed(target, namespace="shop.orders"):
-        run = ferry.start(
-            *SMALL_CHUNKS,
-            "--restore-workers",
-            1,
-            "--driver-workers",
-            1,
-            "--read-workers",
-            1,
-            *flags,
-        )
+        run = ferry.start(*SMALL_CHUNKS, *ONE_BY_ONE, *flags)
         wait_for(lambda: collection(target, "shop.orders").find_one({"_id": 0}), "a first write")
         yield run
         assert run.running

@@ -7,6 +7,16 @@ from support.compare import collection
 from support.servers import program
 
 SMALL_CHUNKS = ("--chunk-size-mb", 2)
+ONE_BY_ONE = (
+    "--dump-workers",
+    1,
+    "--restore-workers",
+    1,
+    "--read-workers",
+    1,
+    "--driver-workers",
+    1,
+)
 
 
 def load(server, namespace="shop.orders", megabytes=12, size=2000):
@@ -34,7 +44,7 @@ def failing(server, commands, mode="alwaysOn", **data):
         admin.command("configureFailPoint", "failCommand", mode="off")
 
 
-def slowed(server, commands=("insert",), milliseconds=300, **data):
+def slowed(server, commands=("insert",), milliseconds=450, **data):
     return failing(server, list(commands), blockConnection=True, blockTimeMS=milliseconds, **data)
 
 
