@@ -45,12 +45,12 @@ void mf_workers_choose(mf_copy *copy) {
   pools[MF_RESTORE].limit =
       given_or(copy, MF_OPT_RESTORE_WORKERS, mf_clamp(half_the_cores, far_target ? 3 : 1, 8));
   copy->insertion_workers = mf_option_number(copy->setup.options, MF_OPT_INSERTION_WORKERS);
-  copy->fixed_readers = given_or(copy, MF_OPT_READ_WORKERS, 0);
+  copy->fixed_readers = mf_option_number(copy->setup.options, MF_OPT_READ_WORKERS);
   pools[MF_PREPARE].limit = mf_round_trips_at_once(ends);
   pools[MF_DRIVE_TINY].limit = given_or(copy, MF_OPT_DRIVER_WORKERS, mf_round_trips_at_once(ends));
   pools[MF_INDEX].limit = INDEX_WORKERS;
   mf_pacer pacer = {.writers = given_or(copy, MF_OPT_DRIVER_WORKERS, writers),
-                    .fixed = given_or(copy, MF_OPT_DRIVER_WORKERS, 0) > 0,
+                    .fixed = mf_option_number(copy->setup.options, MF_OPT_DRIVER_WORKERS) > 0,
                     .host_is_busy = far_target ? NULL : host_is_busy};
   copy->conveyor = mf_conveyor_new(
       ends->target_uri, mf_option_number(copy->setup.options, MF_OPT_MEMORY_MB) * MF_MB, &pacer);

@@ -36,14 +36,13 @@ int64_t mf_index_build_count(const mf_collection *collection) {
 
 static void append_spec(bson_t *array, const bson_t *spec, const mf_collection *collection,
                         bool plainly) {
-  bson_t copy;
-  BSON_APPEND_DOCUMENT_BEGIN(array, MF_KEY(bson_count_keys(array)), &copy);
-  mf_append_portable(&copy, spec, plainly);
+  bson_t *copy = bson_new();
+  mf_append_portable(copy, spec, plainly);
   /* No collation in a listed spec means the simple one; in a new one, the collection's. */
   if (!mf_has(spec, "collation") && (mf_has(collection->source.options, "collation") ||
                                      mf_has(collection->target.options, "collation")))
-    BCON_APPEND(&copy, "collation", "{", "locale", "simple", "}");
-  bson_append_document_end(array, &copy);
+    BCON_APPEND(copy, "collation", "{", "locale", "simple", "}");
+  mf_push(array, copy);
 }
 
 /* The spec of the index to build that has this number. */
