@@ -8,6 +8,7 @@
 
 #include <bson/bson.h>
 #include <inttypes.h>
+#include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -56,6 +57,7 @@ typedef struct {
   char hint[512];     /* what to try; may be empty */
   int code;           /* a server's error code, a negative libuv one, or 0 */
   bool retryable;
+  bool by_tool; /* a tool broke by itself, with no sign that a server is away */
 } mf_error;
 
 void mf_error_set(mf_error *err, const char *format, ...) MF_PRINTF(2, 3);
@@ -120,6 +122,9 @@ char *mf_hex(const uint8_t *bytes, size_t length);
 /* Digits only, with an optional minus sign. */
 bool mf_parse_integer(const char *text, int64_t *value);
 
+/* Such as 90s, 15m, 1h30m or 7d. */
+bool mf_parse_duration(const char *text, int64_t *milliseconds);
+
 /* Finds the candidate that `wanted` is most likely a slip for. Start with only `wanted` set. */
 typedef struct {
   const char *wanted;
@@ -140,6 +145,21 @@ mf_label mf_time_label(int64_t unix_milliseconds);       /* 2027-01-02T15:04:05Z
 int64_t mf_now_ms(void);
 /* For durations: it never jumps. */
 int64_t mf_steady_ms(void);
+/* From 0 to 1439, in this host's time zone. */
+int mf_local_minute(int64_t unix_milliseconds);
+
+/* JSON -----------------------------------------------------------------------------------------*/
+
+/* For what a user wrote. An error quotes none of it. */
+json_t *mf_parse_json(const char *text, size_t length, mf_error *err);
+/* On one line. */
+char *mf_json_dump(const json_t *value);
+/* NULL becomes null, and bytes that are not UTF-8 become escapes. */
+void mf_json_put_text(json_t *object, const char *key, const char *text);
+void mf_json_put_number(json_t *object, const char *key, int64_t number);
+/* Borrowed; NULL if absent. */
+const char *mf_json_text(const json_t *object, const char *key);
+int64_t mf_json_number(const json_t *object, const char *key);
 
 /* Secrets --------------------------------------------------------------------------------------*/
 
@@ -153,15 +173,43 @@ char *mf_redact(const char *text);
 
 typedef enum { MF_DEBUG, MF_INFO, MF_WARNING, MF_ERROR } mf_level;
 
-/* Lines below `threshold` reach the job's log only. */
-void mf_log_set_threshold(mf_level threshold);
-bool mf_log_open(const char *path, mf_error *err);
+const char *mf_level_name(mf_level level);
+/* MF_INFO for a word that names no level. */
+mf_level mf_level_named(const char *name);
+/* Lines below `threshold` reach the job's log only. Call it before any thread starts. */
+void mf_log_configure(mf_level threshold, bool as_json);
+/* At half of `limit` the file takes the name that mf_log_older_path gives, and starts anew. */
+bool mf_log_open(const char *path, int64_t limit, mf_error *err);
+char *mf_log_older_path(const char *path);
 void mf_log_close(void);
+/* Of a line in a log file, in either form. */
+mf_level mf_log_line_level(const char *line);
 void mf_log(mf_level level, const char *format, ...) MF_PRINTF(2, 3);
+void mf_log_hinted(mf_level level, const char *message, const char *hint);
 void mf_log_error(const mf_error *err);
 bool mf_log_is_terminal(void);
 /* Keeps these lines at the foot of a terminal, below the log; NULL removes them. */
 void mf_log_set_footer(const char *lines);
+
+/* Findings: what the checks before a job saw, gathered so that all can be told at once ---------*/
+
+typedef struct {
+  mf_level level; /* an error refuses the job */
+  const char *topic;
+  char *message, *hint;
+} mf_finding;
+
+/* Starts as {0}. */
+typedef struct {
+  mf_finding *items;
+  size_t count, errors;
+} mf_findings;
+
+void mf_findings_add(mf_findings *findings, mf_level level, const char *topic, const char *format,
+                     ...) MF_PRINTF(4, 5);
+/* Adds `err` as an error unless `passed`, which it returns. */
+bool mf_findings_check(mf_findings *findings, const char *topic, bool passed, const mf_error *err);
+void mf_findings_clear(mf_findings *findings);
 
 /* Files: all that is created is for its owner only ---------------------------------------------*/
 
@@ -191,11 +239,28 @@ int mf_file_write_all(uv_file file, const void *bytes, size_t length);
 bool mf_file_write(const char *path, const char *text, mf_error *err);
 /* Appends the file to `content`, whose data is not NULL after success. */
 bool mf_file_read(const char *path, int64_t limit, mf_text *content, mf_error *err);
+/* A file that a user wrote: UTF-8, given back without a byte order mark. */
+char *mf_file_read_text(const char *path, mf_error *err);
+/* Durable on return. A crash leaves the old file or the new one. */
+bool mf_file_replace(const char *path, const void *bytes, size_t length, mf_error *err);
+/* The same for a file that is complete under the name `draft`. */
+bool mf_file_publish(const char *draft, const char *path, mf_error *err);
+/* Flushes a file's data to the disk. Returns 0, or a libuv error. */
+int mf_file_sync(uv_file file);
+/* The path if it exists, else the nearest of its parents that does. */
+char *mf_path_nearest(const char *path);
+bool mf_folder_is_writable(const char *path, mf_error *err);
+/* A pipe that holds `text`, which must be short, and then ends. Returns 0, or a libuv error. */
+int mf_pipe_holding(const char *text, uv_file *reading_end);
 /* -1 on failure. */
 int64_t mf_file_size(const char *path);
 int64_t mf_disk_free(const char *path);
 /* NULL if the variable is unset or empty. */
 char *mf_environment(const char *name);
+/* For a child: our variables, less those that can hold a secret, and then a NULL. */
+void mf_environment_for_child(mf_strings *variables);
+/* For a child: one of our files, or none for -1. */
+uv_stdio_container_t mf_inherited(uv_file file);
 
 /* Platform -------------------------------------------------------------------------------------*/
 
@@ -206,6 +271,16 @@ void mf_platform_start(void);
 void mf_child_launcher(mf_strings *words);
 /* Kills a detached child, with any process that it has started. */
 void mf_kill_family(int pid);
+/* Adds the words that run `command` through the system's shell. */
+void mf_shell_words(const char *command, mf_strings *words);
+/* The name of a local socket in `folder`, however long its path is. It is good until `anchor` is
+ * closed. */
+char *mf_socket_name(const char *folder, const char *name, uv_file *anchor, mf_error *err);
+/* Breaks this process's TCP connections that have carried nothing for this long, which wakes the
+ * threads that wait on them. Returns their number. */
+int mf_cut_silent_connections(int64_t milliseconds);
+/* Points the three standard streams at nothing. */
+void mf_leave_terminal(void);
 /* Lets a pipe hold more, where the system allows. */
 void mf_pipe_widen(uv_file pipe);
 /* The name under which a child opens its file descriptor 3. */

@@ -2,8 +2,6 @@
 #ifndef MONGOFERRY_JOB_H
 #define MONGOFERRY_JOB_H
 
-#include <jansson.h>
-
 #include "mongoferry/options.h"
 #include "mongoferry/store.h"
 

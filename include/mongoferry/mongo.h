@@ -2,7 +2,6 @@
 #ifndef MONGOFERRY_MONGO_H
 #define MONGOFERRY_MONGO_H
 
-#include <jansson.h>
 #include <mongoc/mongoc.h>
 
 #include "mongoferry/base.h"

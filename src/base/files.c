@@ -95,14 +95,36 @@ bool mf_path_rename(const char *from, const char *to, mf_error *err) {
   return status == 0 || mf_fail_system(err, status, "move into place", to);
 }
 
+int mf_file_sync(uv_file file) {
+  uv_fs_t request;
+  return finish(&request, uv_fs_fsync(NULL, &request, file, NULL));
+}
+
 bool mf_path_sync(const char *path, mf_error *err) {
   uv_file file;
   if (!mf_file_open(path, UV_FS_O_RDONLY, &file, err))
     return false;
-  uv_fs_t request;
-  int status = finish(&request, uv_fs_fsync(NULL, &request, file, NULL));
+  int status = mf_file_sync(file);
   mf_file_close(&file);
   return status == 0 || mf_fail_system(err, status, "flush", path);
+}
+
+char *mf_path_nearest(const char *path) {
+  char *nearest = bson_strdup(path);
+  while (!mf_path_exists(nearest) && strlen(nearest) > 1) {
+    char *parent = mf_path_parent(nearest);
+    bson_free(nearest);
+    nearest = parent;
+  }
+  return nearest;
+}
+
+bool mf_folder_is_writable(const char *path, mf_error *err) {
+  uv_fs_t request;
+  char *inside = mf_path_join(path, ".");
+  int status = finish(&request, uv_fs_access(NULL, &request, inside, W_OK, NULL));
+  bson_free(inside);
+  return status == 0 || mf_fail_system(err, status, "write in", path);
 }
 
 bool mf_file_open(const char *path, int flags, uv_file *file, mf_error *err) {
@@ -137,13 +159,34 @@ int mf_file_write_all(uv_file file, const void *bytes, size_t length) {
   return 0;
 }
 
-bool mf_file_write(const char *path, const char *text, mf_error *err) {
+static bool write_bytes(const char *path, const void *bytes, size_t length, mf_error *err) {
   uv_file file;
   if (!mf_file_open(path, UV_FS_O_WRONLY | UV_FS_O_CREAT | UV_FS_O_TRUNC, &file, err))
     return false;
-  int status = mf_file_write_all(file, text, strlen(text));
+  int status = mf_file_write_all(file, bytes, length);
   mf_file_close(&file);
   return status == 0 || mf_fail_system(err, status, "write", path);
+}
+
+bool mf_file_write(const char *path, const char *text, mf_error *err) {
+  return write_bytes(path, text, strlen(text), err);
+}
+
+bool mf_file_publish(const char *draft, const char *path, mf_error *err) {
+  char *folder = mf_path_parent(path);
+  bool ok =
+      mf_path_sync(draft, err) && mf_path_rename(draft, path, err) && mf_path_sync(folder, err);
+  bson_free(folder);
+  return ok;
+}
+
+bool mf_file_replace(const char *path, const void *bytes, size_t length, mf_error *err) {
+  char *draft = bson_strdup_printf("%s.draft", path);
+  bool ok = write_bytes(draft, bytes, length, err) && mf_file_publish(draft, path, err);
+  if (!ok)
+    mf_path_remove(draft);
+  bson_free(draft);
+  return ok;
 }
 
 bool mf_file_read(const char *path, int64_t limit, mf_text *content, mf_error *err) {
@@ -164,6 +207,21 @@ bool mf_file_read(const char *path, int64_t limit, mf_text *content, mf_error *e
          mf_fail(err, "%s is larger than the limit of %s", path, mf_size_label(limit).text);
 }
 
+char *mf_file_read_text(const char *path, mf_error *err) {
+  static const char byte_order_mark[] = "\xEF\xBB\xBF";
+  mf_text content = {0};
+  char *text = NULL;
+  bool read = mf_file_read(path, 16 * MF_MB, &content, err);
+  if (read && bson_utf8_validate(content.data, content.length, false)) {
+    text = bson_strdup(content.data + (mf_starts_with(content.data, byte_order_mark) ? 3 : 0));
+  } else if (read) {
+    mf_fail(err, "%s is not UTF-8 text", path);
+    mf_hint(err, "save it with the encoding UTF-8 (in PowerShell: Out-File -Encoding utf8)");
+  }
+  bson_free(content.data);
+  return text;
+}
+
 int64_t mf_file_size(const char *path) {
   uv_fs_t request;
   int64_t size = uv_fs_stat(NULL, &request, path, NULL) ? -1 : (int64_t)request.statbuf.st_size;
@@ -180,14 +238,4 @@ int64_t mf_disk_free(const char *path) {
   }
   uv_fs_req_cleanup(&request);
   return bytes;
-}
-
-char *mf_environment(const char *name) {
-  char first;
-  size_t size = 1;
-  if (uv_os_getenv(name, &first, &size) != UV_ENOBUFS)
-    return NULL;
-  char *value = bson_malloc0(size);
-  uv_os_getenv(name, value, &size);
-  return value;
 }

@@ -71,3 +71,30 @@ int64_t mf_now_ms(void) {
 int64_t mf_steady_ms(void) {
   return (int64_t)(uv_hrtime() / 1000000);
 }
+
+int mf_local_minute(int64_t unix_milliseconds) {
+  time_t seconds = (time_t)(unix_milliseconds / 1000);
+  struct tm parts = {0};
+  localtime_r(&seconds, &parts);
+  return parts.tm_hour * 60 + parts.tm_min;
+}
+
+bool mf_parse_duration(const char *text, int64_t *milliseconds) {
+  enum { MOST_DIGITS = 9 };
+  static const char units[] = "dhms";
+  static const int64_t unit_ms[] = {86400000, 3600000, 60000, 1000};
+  *milliseconds = 0;
+  if (mf_equal(text, "0"))
+    return true;
+  const char *smaller = units;
+  do {
+    size_t digits = strspn(text, "0123456789");
+    const char *unit = text[digits] ? strchr(smaller, text[digits]) : NULL;
+    if (digits == 0 || digits > MOST_DIGITS || !unit)
+      return false;
+    *milliseconds += strtoll(text, NULL, 10) * unit_ms[unit - units];
+    smaller = unit + 1;
+    text += digits + 1;
+  } while (*text);
+  return true;
+}

@@ -3,8 +3,15 @@
 static uv_once_t once = UV_ONCE_INIT;
 static uv_mutex_t mutex;
 static mf_level shown_from = MF_INFO;
-static uv_file log_file = -1;
+static bool in_json;
 static char *footer;
+static struct {
+  uv_file file;
+  char *path;
+  int64_t size, limit;
+} kept = {.file = -1};
+
+static const char *const level_names[] = {"debug", "info", "warning", "error"};
 
 static void create_mutex(void) {
   BSON_ASSERT(uv_mutex_init(&mutex) == 0);
@@ -15,26 +22,65 @@ static void lock(void) {
   uv_mutex_lock(&mutex);
 }
 
-void mf_log_set_threshold(mf_level threshold) {
+const char *mf_level_name(mf_level level) {
+  return level_names[level];
+}
+
+mf_level mf_level_named(const char *name) {
+  for (mf_level level = MF_DEBUG; level <= MF_ERROR; level++)
+    if (mf_equal(name, level_names[level]))
+      return level;
+  return MF_INFO;
+}
+
+void mf_log_configure(mf_level threshold, bool as_json) {
   shown_from = threshold;
+  in_json = as_json;
 }
 
 bool mf_log_is_terminal(void) {
-  return uv_guess_handle(2) == UV_TTY;
+  return !in_json && uv_guess_handle(2) == UV_TTY;
 }
 
-bool mf_log_open(const char *path, mf_error *err) {
+char *mf_log_older_path(const char *path) {
+  return bson_strdup_printf("%s.1", path);
+}
+
+static bool open_kept(mf_error *err) {
+  mf_file_close(&kept.file);
+  kept.size = mf_max(mf_file_size(kept.path), 0);
+  return mf_file_open(kept.path, UV_FS_O_WRONLY | UV_FS_O_CREAT | UV_FS_O_APPEND, &kept.file, err);
+}
+
+bool mf_log_open(const char *path, int64_t limit, mf_error *err) {
   lock();
-  mf_file_close(&log_file);
-  bool ok = mf_file_open(path, UV_FS_O_WRONLY | UV_FS_O_CREAT | UV_FS_O_APPEND, &log_file, err);
+  mf_replace(&kept.path, path);
+  kept.limit = limit;
+  bool ok = open_kept(err);
   uv_mutex_unlock(&mutex);
   return ok;
 }
 
 void mf_log_close(void) {
   lock();
-  mf_file_close(&log_file);
+  mf_file_close(&kept.file);
+  mf_replace(&kept.path, NULL);
   uv_mutex_unlock(&mutex);
+}
+
+/* A log that cannot be written must not stop a migration. */
+static void keep(const char *lines) {
+  int64_t length = (int64_t)strlen(lines);
+  if (kept.size + length > kept.limit / 2) {
+    mf_error ignored;
+    char *older = mf_log_older_path(kept.path);
+    mf_file_close(&kept.file);
+    mf_path_rename(kept.path, older, &ignored);
+    open_kept(&ignored);
+    bson_free(older);
+  }
+  if (mf_file_write_all(kept.file, lines, (size_t)length) == 0)
+    kept.size += length;
 }
 
 /* Writes `line` where the footer was, then `next_footer`, in one piece so that nothing flickers. */
@@ -55,34 +101,71 @@ void mf_log_set_footer(const char *lines) {
   uv_mutex_unlock(&mutex);
 }
 
-static void write_line(mf_level level, const char *prefix, const char *message) {
-  char *printable = mf_printable(message);
-  char *line = bson_strdup_printf("%s%s\n", prefix, printable);
-  char *stamped = bson_strdup_printf("%s %s", mf_time_label(mf_now_ms()).text, line);
+static char *json_line(const char *time, mf_level level, const char *message, const char *hint) {
+  json_t *object = json_pack("{ssss}", "time", time, "level", level_names[level]);
+  mf_json_put_text(object, "message", message);
+  if (hint)
+    mf_json_put_text(object, "hint", hint);
+  char *dumped = mf_json_dump(object), *line = bson_strdup_printf("%s\n", dumped);
+  bson_free(dumped);
+  json_decref(object);
+  return line;
+}
+
+/* `time` may be NULL. */
+static char *lines_of(const char *time, mf_level level, const char *message, const char *hint) {
+  if (in_json)
+    return json_line(time, level, message, hint);
+  mf_text lines = {0};
+  const char *texts[] = {message, hint}, *labels[] = {level_names[level], "  hint"};
+  for (size_t i = 0; i < MF_LENGTH(texts) && texts[i]; i++) {
+    char *printable = mf_printable(texts[i]);
+    if (time)
+      mf_text_add(&lines, "%s ", time);
+    if (level != MF_INFO)
+      mf_text_add(&lines, "%s: ", labels[i]);
+    mf_text_add(&lines, "%s\n", printable);
+    bson_free(printable);
+  }
+  return lines.data;
+}
+
+mf_level mf_log_line_level(const char *line) {
+  static const char key[] = "\"level\":\"";
+  const char *before = line[0] == '{' ? key : " ", *word = strstr(line, before);
+  if (!word)
+    return MF_INFO;
+  word += strlen(before);
+  char *name = bson_strndup(word, strcspn(word, ":\""));
+  mf_level level = mf_equal(name, "  hint") ? MF_ERROR : mf_level_named(name);
+  bson_free(name);
+  return level;
+}
+
+void mf_log_hinted(mf_level level, const char *message, const char *hint) {
+  char *stamped = lines_of(mf_time_label(mf_now_ms()).text, level, message, hint);
   lock();
-  /* A log that cannot be written must not stop a migration. */
-  if (log_file >= 0)
-    (void)mf_file_write_all(log_file, stamped, strlen(stamped));
-  if (level >= shown_from)
-    show(log_file >= 0 && !mf_log_is_terminal() ? stamped : line, footer);
+  if (kept.path)
+    keep(stamped);
+  if (level >= shown_from) {
+    bool with_time = in_json || (kept.path && !mf_log_is_terminal());
+    char *bare = with_time ? NULL : lines_of(NULL, level, message, hint);
+    show(bare ? bare : stamped, footer);
+    bson_free(bare);
+  }
   uv_mutex_unlock(&mutex);
   bson_free(stamped);
-  bson_free(line);
-  bson_free(printable);
 }
 
 void mf_log(mf_level level, const char *format, ...) {
-  static const char *const prefixes[] = {"", "", "warning: ", "error: "};
   va_list arguments;
   va_start(arguments, format);
   char *message = bson_strdupv_printf(format, arguments);
   va_end(arguments);
-  write_line(level, prefixes[level], message);
+  mf_log_hinted(level, message, NULL);
   bson_free(message);
 }
 
 void mf_log_error(const mf_error *err) {
-  mf_log(MF_ERROR, "%s", err->message);
-  if (err->hint[0])
-    write_line(MF_ERROR, "  hint: ", err->hint);
+  mf_log_hinted(MF_ERROR, err->message, err->hint[0] ? err->hint : NULL);
 }

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
+#include <netinet/tcp.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -65,6 +66,47 @@ void mf_platform_start(void) {
 
 void mf_kill_family(int pid) {
   kill(-pid, SIGKILL);
+}
+
+void mf_shell_words(const char *command, mf_strings *words) {
+  mf_strings_add(words, bson_strdup("/bin/sh"));
+  mf_strings_add(words, bson_strdup("-c"));
+  mf_strings_add(words, bson_strdup(command));
+}
+
+/* A socket's name holds only 107 bytes, and libuv cuts a longer one without a word. */
+char *mf_socket_name(const char *folder, const char *name, uv_file *anchor, mf_error *err) {
+  return mf_file_open(folder, UV_FS_O_RDONLY | UV_FS_O_DIRECTORY, anchor, err)
+             ? bson_strdup_printf("/proc/self/fd/%d/%s", *anchor, name)
+             : NULL;
+}
+
+/* libmongoc gives no way to reach its sockets, or to end a wait from another thread. */
+int mf_cut_silent_connections(int64_t milliseconds) {
+  mf_strings files = {0};
+  mf_folder_list("/proc/self/fd", &files);
+  int cut = 0;
+  for (size_t i = 0; i < files.count; i++) {
+    int64_t file;
+    struct tcp_info state;
+    socklen_t size = sizeof state;
+    /* Data that is sent again and again, and never acknowledged, is silence too. */
+    if (mf_parse_integer(files.items[i], &file) && file > STDERR_FILENO &&
+        getsockopt((int)file, IPPROTO_TCP, TCP_INFO, &state, &size) == 0 &&
+        state.tcpi_state == TCP_ESTABLISHED && state.tcpi_last_data_recv >= milliseconds &&
+        (state.tcpi_last_data_sent >= milliseconds || state.tcpi_last_ack_recv >= milliseconds))
+      cut += shutdown((int)file, SHUT_RDWR) == 0;
+  }
+  mf_strings_clear(&files);
+  return cut;
+}
+
+void mf_leave_terminal(void) {
+  fflush(NULL);
+  int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+  for (int stream = STDIN_FILENO; nothing >= 0 && stream <= STDERR_FILENO; stream++)
+    dup2(nothing, stream);
+  mf_file_close(&nothing);
 }
 
 void mf_pipe_widen(uv_file pipe) {

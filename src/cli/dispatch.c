@@ -62,8 +62,8 @@ static mf_exit run_command(const mf_command_spec *command, int argc, char **argv
   mf_exit code = MF_EXIT_REFUSED;
   if (mf_options_read_flags(&options, command->options, argc, argv, &operands, &err) &&
       check_operands(command, operands.count, &err) &&
-      mf_options_read_environment(&options, command->options, &err)) {
-    mf_log_set_threshold(mf_option_on(&options, MF_OPT_VERBOSE) ? MF_DEBUG : MF_INFO);
+      mf_options_read_rest(&options, command->options, &err)) {
+    mf_options_apply_to_log(&options);
     code = command->run(&options, &operands);
   } else {
     if (!err.hint[0])

@@ -96,49 +96,31 @@ const char *mf_collection_state_name(const mf_collection *collection) {
                                   : names[collection->stage];
 }
 
-static json_t *text_or_null(const char *text) {
-  json_t *value = text ? json_string(text) : json_null();
-  if (value)
-    return value;
-  char *valid = mf_printable(text);
-  value = json_string(valid);
-  bson_free(valid);
-  return value;
-}
-
-static void put_number(json_t *object, const char *key, int64_t number) {
-  json_object_set_new(object, key, json_integer(number));
-}
-
-static void put_text(json_t *object, const char *key, const char *text) {
-  json_object_set_new(object, key, text_or_null(text));
-}
-
 static void put_progress(json_t *object, const mf_progress *progress) {
-  put_number(object, "percent", (int64_t)(progress->fraction * 100));
-  put_number(object, "documents_total", progress->documents_total);
-  put_number(object, "documents_copied", progress->documents);
-  put_number(object, "documents_existing", progress->existing);
-  put_number(object, "bytes_copied", progress->bytes);
-  put_number(object, "chunks_total", progress->chunks);
-  put_number(object, "chunks_done", progress->chunks_done);
+  mf_json_put_number(object, "percent", (int64_t)(progress->fraction * 100));
+  mf_json_put_number(object, "documents_total", progress->documents_total);
+  mf_json_put_number(object, "documents_copied", progress->documents);
+  mf_json_put_number(object, "documents_existing", progress->existing);
+  mf_json_put_number(object, "bytes_copied", progress->bytes);
+  mf_json_put_number(object, "chunks_total", progress->chunks);
+  mf_json_put_number(object, "chunks_done", progress->chunks_done);
 }
 
 static json_t *collection_json(const mf_collection *collection) {
   static const char *const kinds[] = {"collection", "view", "timeseries"};
   mf_progress progress = mf_collection_progress(collection);
   json_t *object = json_object();
-  put_text(object, "namespace", mf_namespace_of(&collection->source).text);
-  put_text(object, "target", mf_namespace_of(&collection->target).text);
-  put_text(object, "type", kinds[collection->kind]);
-  put_text(object, "state", mf_collection_state_name(collection));
+  mf_json_put_text(object, "namespace", mf_namespace_of(&collection->source).text);
+  mf_json_put_text(object, "target", mf_namespace_of(&collection->target).text);
+  mf_json_put_text(object, "type", kinds[collection->kind]);
+  mf_json_put_text(object, "state", mf_collection_state_name(collection));
   put_progress(object, &progress);
-  put_number(object, "chunks_by_tools", collection->totals.chunks_by_tools);
-  put_number(object, "chunks_repeated", collection->totals.chunks_repeated);
-  put_text(object, "partitioner", collection->method);
-  put_text(object, "driver_reason", collection->driver_reason);
-  put_text(object, "error", collection->error);
-  put_text(object, "difference", collection->difference);
+  mf_json_put_number(object, "chunks_by_tools", collection->totals.chunks_by_tools);
+  mf_json_put_number(object, "chunks_repeated", collection->totals.chunks_repeated);
+  mf_json_put_text(object, "partitioner", collection->method);
+  mf_json_put_text(object, "driver_reason", collection->driver_reason);
+  mf_json_put_text(object, "error", collection->error);
+  mf_json_put_text(object, "difference", collection->difference);
   return object;
 }
 
@@ -146,16 +128,17 @@ json_t *mf_job_json(const mf_job *job, bool with_collections) {
   mf_progress progress = mf_job_progress(job);
   bool ended = job->state >= MF_JOB_PAUSED && (job->finished || job->exit_code != MF_EXIT_DONE);
   json_t *object = json_object();
-  put_text(object, "job", job->name);
-  put_text(object, "state", mf_job_state_name(job));
-  put_text(object, "reason", job->reason);
+  mf_json_put_text(object, "job", job->name);
+  mf_json_put_text(object, "state", mf_job_state_name(job));
+  mf_json_put_text(object, "reason", job->reason);
   json_object_set_new(object, "finished", json_boolean(job->finished));
   json_object_set_new(object, "exit_code", ended ? json_integer(job->exit_code) : json_null());
   json_object_set_new(object, "lag_seconds", json_null());
-  put_text(object, "source", job->source.uri);
-  put_text(object, "target", job->target.uri);
-  put_text(object, "started_at", mf_time_label(job->started_at).text);
-  put_text(object, "finished_at", job->finished ? mf_time_label(job->finished_at).text : NULL);
+  mf_json_put_text(object, "source", job->source.uri);
+  mf_json_put_text(object, "target", job->target.uri);
+  mf_json_put_text(object, "started_at", mf_time_label(job->started_at).text);
+  mf_json_put_text(object, "finished_at",
+                   job->finished ? mf_time_label(job->finished_at).text : NULL);
   json_object_set_new(object, "seconds", json_real((double)job->running_ms / 1000));
   put_progress(object, &progress);
   if (with_collections) {

@@ -151,7 +151,9 @@ bool mf_session_start(mf_session *session, mf_error *err) {
   bool was_planned = job->planned;
   if (!adopt_or_begin(session, err) || !check_combination(session->options, err) ||
       !mf_selection_read(&session->selection, session->options, err) ||
-      !mf_session_read_uris(session, err) || !mf_log_open(session->paths.log, err))
+      !mf_session_read_uris(session, err) ||
+      !mf_log_open(session->paths.log,
+                   mf_option_number(session->options, MF_OPT_LOG_LIMIT_MB) * MF_MB, err))
     return false;
   /* What an earlier run saved stays as it is until this one has passed its checks. */
   if (!was_planned && !save_job(session, MF_JOB_PLANNING, err))

@@ -1,28 +1,7 @@
 /* Flags and environment variables. */
-#include "mongoferry/options.h"
+#include "internal.h"
 
 #include <ctype.h>
-
-/* Returns the option's id, or -1. */
-static int find_flag(const char *name, unsigned command, mf_error *err) {
-  mf_nearest nearest = {.wanted = name};
-  for (int id = 0; id < MF_OPTION_COUNT; id++) {
-    const mf_option *option = &mf_option_table[id];
-    bool taken = option->commands & command;
-    if (mf_equal(option->name, name)) {
-      if (taken)
-        return id;
-      mf_fail(err, "--%s is not an option of this command", name);
-      return -1;
-    }
-    if (taken)
-      mf_nearest_offer(&nearest, option->name);
-  }
-  mf_fail(err, "unknown option --%s", name);
-  if (nearest.best)
-    mf_hint(err, "did you mean --%s?", nearest.best);
-  return -1;
-}
 
 /* Only the name is ever quoted: what follows it may hold a password. */
 static size_t name_length(const char *word) {
@@ -38,7 +17,7 @@ static bool read_flag(mf_options *options, unsigned command, int argc, char **ar
   char *word = argv[*index] + 2;
   size_t length = name_length(word);
   char *name = bson_strndup(word, length);
-  int id = find_flag(name, command, err);
+  int id = mf_option_find(name, command, 0, "option", err);
   bson_free(name);
   if (id < 0)
     return false;
@@ -89,17 +68,23 @@ char *mf_option_variable(mf_option_id id) {
   return name;
 }
 
-bool mf_options_read_environment(mf_options *options, unsigned command, mf_error *err) {
-  bool ok = true;
-  for (int id = 0; ok && id < MF_OPTION_COUNT; id++) {
-    const mf_option *option = &mf_option_table[id];
-    if (options->values[id] || !(option->commands & command) || (option->traits & MF_FLAG_ONLY))
-      continue;
-    char *name = mf_option_variable(id);
-    char *value = mf_environment(name);
-    ok = !value || mf_options_set(options, id, value, err) || mf_context(err, "%s", name);
-    bson_free(value);
-    bson_free(name);
-  }
+static bool read_variable(mf_options *options, mf_option_id id, mf_error *err) {
+  if (options->values[id] || (mf_option_table[id].traits & MF_FLAG_ONLY))
+    return true;
+  char *name = mf_option_variable(id), *value = mf_environment(name);
+  bool ok = !value || mf_options_set(options, id, value, err) || mf_context(err, "%s", name);
+  MF_FREE(value, name);
   return ok;
+}
+
+bool mf_options_read_rest(mf_options *options, unsigned command, mf_error *err) {
+  /* `set` must change only what it is told to, and a bad setting must not stop a `pause`. */
+  if (!(command & (MF_FOR_RUN | MF_FOR_RESUME | MF_FOR_TOOLS | MF_FOR_COLLECTIONS)))
+    return read_variable(options, MF_OPT_HOME, err) &&
+           (!(mf_option_table[MF_OPT_JSON].commands & command) ||
+            read_variable(options, MF_OPT_JSON, err));
+  for (int id = 0; id < MF_OPTION_COUNT; id++)
+    if ((mf_option_table[id].commands & command) && !read_variable(options, id, err))
+      return false;
+  return mf_options_read_config(options, command, err) && mf_options_read_settings(options, err);
 }

@@ -3,18 +3,27 @@
 enum {
   JOBS = MF_FOR_RUN | MF_FOR_RESUME,
   DOWNLOADS = JOBS | MF_FOR_TOOLS,
-  ALL = DOWNLOADS | MF_FOR_STATUS,
+  CONNECTED = JOBS | MF_FOR_COLLECTIONS,
+  LIVE = JOBS | MF_FOR_SET,
+  REPORTS = CONNECTED | MF_FOR_STATUS | MF_FOR_PRUNE | MF_FOR_SETTINGS,
+  ALL = REPORTS | DOWNLOADS | MF_FOR_SET | MF_FOR_PAUSE | MF_FOR_LOGS | MF_FOR_HOME,
+  ONE_COMMAND = MF_UNSAVED | MF_FLAG_ONLY,
+  DAY = 86400,
 };
+
+static const char engines[] = "tools, driver";
 
 const mf_option mf_option_table[MF_OPTION_COUNT] = {
     [MF_OPT_JOB] = {"job", MF_STRING, MF_FOR_RUN, MF_UNSAVED, "NAME",
                     .help = "Name the job. Running an unfinished job's command again resumes it.",
                     .fallback_help = "made from the date and time"},
-    [MF_OPT_AGAIN] = {"again", MF_SWITCH, MF_FOR_RUN, MF_UNSAVED | MF_FLAG_ONLY,
+    [MF_OPT_AGAIN] = {"again", MF_SWITCH, MF_FOR_RUN, ONE_COMMAND,
                       .help = "Start a finished job anew."},
-    [MF_OPT_SOURCE] = {"source", MF_STRING, JOBS, MF_SECRET, "URI",
+    [MF_OPT_CONFIG] = {"config", MF_PATH, JOBS, ONE_COMMAND, "FILE",
+                       .help = "Read options from a JSON object whose keys are their names."},
+    [MF_OPT_SOURCE] = {"source", MF_STRING, CONNECTED, MF_SECRET, "URI",
                        .help = "The deployment to read. Pass a password through the variable."},
-    [MF_OPT_TARGET] = {"target", MF_STRING, JOBS, MF_SECRET, "URI",
+    [MF_OPT_TARGET] = {"target", MF_STRING, CONNECTED, MF_SECRET, "URI",
                        .help = "The deployment to write. Pass a password through the variable."},
     [MF_OPT_COLLECTIONS] = {"collections", MF_LIST, JOBS, MF_FIXED, "LIST|@FILE",
                             .help = "What to copy: db.coll names or patterns split by commas or "
@@ -22,7 +31,12 @@ const mf_option mf_option_table[MF_OPTION_COUNT] = {
                             .fallback = "*.*"},
     [MF_OPT_EXCLUDE] = {"exclude", MF_LIST, JOBS, MF_FIXED, "LIST|@FILE",
                         .help = "Names or patterns to leave out."},
-    [MF_OPT_OVERWRITE] = {"overwrite", MF_SWITCH, JOBS, MF_FIXED | MF_FLAG_ONLY,
+    [MF_OPT_ADD] = {"add", MF_LIST, MF_FOR_COLLECTIONS, ONE_COMMAND, "LIST|@FILE",
+                    .help = "Collections to add to the job, in any form that --collections takes."},
+    [MF_OPT_REMOVE] =
+        {"remove", MF_LIST, MF_FOR_COLLECTIONS, ONE_COMMAND, "LIST|@FILE",
+         .help = "Names or patterns to take out of the job. What is copied stays on the target."},
+    [MF_OPT_OVERWRITE] = {"overwrite", MF_SWITCH, CONNECTED, MF_FIXED | MF_FLAG_ONLY,
                           .help = "Drop and replace target collections. Needs --collections."},
     [MF_OPT_APPEND] = {"append", MF_SWITCH, JOBS, MF_FIXED,
                        .help = "Add to target collections. A document whose _id is already "
@@ -34,11 +48,17 @@ const mf_option mf_option_table[MF_OPTION_COUNT] = {
     [MF_OPT_ALLOW_SOURCE_WRITES] = {"allow-source-writes", MF_SWITCH, JOBS, 0,
                                     .help = "Accept a copy that is no snapshot, because the "
                                             "source was written meanwhile."},
-    [MF_OPT_ENGINE] = {"engine", MF_CHOICE, JOBS, MF_FIXED, "NAME",
+    [MF_OPT_SIMULATE] = {"simulate", MF_SWITCH, JOBS, MF_FIXED | MF_FLAG_ONLY,
+                         .help = "Read everything and write nothing, to measure sizes and the read "
+                                 "rate. Needs no target."},
+    [MF_OPT_ENGINE] = {"engine", MF_CHOICE, JOBS, MF_FIXED | MF_SETTING, "NAME",
                        .help = "What copies the chunks: mongodump and mongorestore, or the driver, "
                                "which needs no disk and no other program.",
-                       .fallback = "tools", .choices = "tools, driver"},
-    [MF_OPT_CHUNK_SIZE_MB] = {"chunk-size-mb", MF_NUMBER, JOBS, MF_FIXED, "N",
+                       .fallback = "tools", .choices = engines},
+    [MF_OPT_ALLOWED_ENGINES] = {"allowed-engines", MF_CHOICES, 0, ONE_COMMAND | MF_SETTING, "NAMES",
+                                .help = "The engines that jobs may use. The first is the default.",
+                                .fallback = engines, .choices = engines},
+    [MF_OPT_CHUNK_SIZE_MB] = {"chunk-size-mb", MF_NUMBER, JOBS, MF_FIXED | MF_SETTING, "N",
                               .help = "The size of a chunk, which is the unit of saved progress.",
                               .fallback_help = "from each collection's size", .minimum = 2,
                               .maximum = 5120},
@@ -65,69 +85,145 @@ const mf_option mf_option_table[MF_OPTION_COUNT] = {
     [MF_OPT_ALL_OBJECT_IDS] = {"all-object-ids", MF_SWITCH, JOBS, MF_FIXED,
                                .help = "Take every _id for an ObjectId, without looking. If that "
                                        "is wrong it costs speed, never data."},
-    [MF_OPT_DUMP_WORKERS] = {"dump-workers", MF_NUMBER, JOBS, 0, "N",
+    [MF_OPT_DUMP_WORKERS] = {"dump-workers", MF_NUMBER, LIVE, MF_SETTING, "N",
                              .help = "How many mongodump processes run at once.",
                              .fallback_help = "from the number of cores", .minimum = 1,
                              .maximum = 16},
-    [MF_OPT_RESTORE_WORKERS] = {"restore-workers", MF_NUMBER, JOBS, 0, "N",
+    [MF_OPT_RESTORE_WORKERS] = {"restore-workers", MF_NUMBER, LIVE, MF_SETTING, "N",
                                 .help = "How many mongorestore processes run at once.",
                                 .fallback_help = "from the number of cores", .minimum = 1,
                                 .maximum = 16},
-    [MF_OPT_INSERTION_WORKERS] = {"insertion-workers", MF_NUMBER, JOBS, 0, "N",
+    [MF_OPT_INSERTION_WORKERS] = {"insertion-workers", MF_NUMBER, LIVE, MF_SETTING, "N",
                                   .help = "How many writers each mongorestore has.",
                                   .fallback = "2", .minimum = 1, .maximum = 16},
-    [MF_OPT_DRIVER_WORKERS] = {"driver-workers", MF_NUMBER, JOBS, 0, "N",
+    [MF_OPT_DRIVER_WORKERS] = {"driver-workers", MF_NUMBER, LIVE, MF_SETTING, "N",
                                .help = "How many pages the driver writes at once.",
                                .fallback_help = "as many as make it faster", .minimum = 1,
                                .maximum = 64},
-    [MF_OPT_READ_WORKERS] = {"read-workers", MF_NUMBER, JOBS, 0, "N",
+    [MF_OPT_READ_WORKERS] = {"read-workers", MF_NUMBER, LIVE, MF_SETTING, "N",
                              .help = "How many chunks the driver reads at once.",
                              .fallback_help = "from the writers and the link", .minimum = 1,
                              .maximum = 64},
     [MF_OPT_PAGE_SIZE] =
-        {"page-size", MF_NUMBER, JOBS, 0, "N",
+        {"page-size", MF_NUMBER, JOBS, MF_SETTING, "N",
          .help = "How many documents the driver reads and writes in one command, within 16 MB.",
          .fallback_help = "from the documents' size", .minimum = 50, .maximum = 40000},
-    [MF_OPT_MEMORY_MB] = {"memory-mb", MF_NUMBER, JOBS, 0, "N",
+    [MF_OPT_MEMORY_MB] = {"memory-mb", MF_NUMBER, JOBS, MF_SETTING, "N",
                           .help = "The most memory for documents on their way through the driver.",
                           .fallback = "256", .minimum = 128, .maximum = 1048576},
     [MF_OPT_COMPRESSION] =
-        {"compression", MF_CHOICE, JOBS, 0, "WHEN",
+        {"compression", MF_CHOICE, JOBS, MF_SETTING, "WHEN",
          .help = "Compress on the wire. With auto, only on a link that is distant or narrow.",
          .fallback = "auto", .choices = "auto, on, off"},
-    [MF_OPT_RETRIES] = {"retries", MF_NUMBER, JOBS, 0, "N",
-                        .help = "How often a step is tried again after a passing fault. The wait "
-                                "doubles each time, from 0.25 s to 15 s.",
-                        .fallback = "8", .minimum = 0, .maximum = 10000},
-    [MF_OPT_SPOOL_DIR] = {"spool-dir", MF_PATH, JOBS, 0, "DIR",
+    [MF_OPT_RATE_MB] = {"max-mb-per-second", MF_NUMBER, LIVE, MF_SETTING, "N",
+                        .help = "The most MB to copy in a second; 0 is no limit.", .fallback = "0",
+                        .minimum = 0, .maximum = 1000000},
+    [MF_OPT_RATE_DOCUMENTS] = {"max-docs-per-second", MF_NUMBER, LIVE, MF_SETTING, "N",
+                               .help = "The most documents to copy in a second; 0 is no limit.",
+                               .fallback = "0", .minimum = 0, .maximum = 1000000000},
+    [MF_OPT_DETACH] =
+        {"detach", MF_SWITCH, JOBS, ONE_COMMAND,
+         .help =
+             "Return once the checks have passed, and leave the job running, also after logout."},
+    [MF_OPT_ON_EVENT] = {"on-event", MF_STRING, JOBS, MF_SETTING, "COMMAND",
+                         .help = "A shell command to run when the job finishes, fails or pauses. "
+                                 "It reads the event as JSON."},
+    [MF_OPT_WINDOW] = {"window", MF_HOURS, LIVE, MF_SETTING, "HH:MM-HH:MM",
+                       .help =
+                           "Copy only in these hours of this host's clock, and wait in between.",
+                       .fallback = "always"},
+    [MF_OPT_STOP_AFTER] = {"stop-after", MF_DURATION, JOBS, MF_UNSAVED, "TIME",
+                           .help = "Pause when this run has lasted so long, such as 6h or 1h30m.",
+                           .minimum = 1, .maximum = 365 * DAY},
+    [MF_OPT_RETRY_FOR] = {"retry-for", MF_DURATION, JOBS, MF_SETTING, "TIME",
+                          .help = "How long a lost connection, an election or an overloaded server "
+                                  "is waited out before the job pauses.",
+                          .fallback = "15m", .minimum = 0, .maximum = 365 * DAY},
+    [MF_OPT_RETRIES] = {"retries", MF_NUMBER, JOBS, MF_SETTING, "N",
+                        .help = "The most times that one step is tried again. The wait doubles "
+                                "each time, from 0.25 s to 15 s.",
+                        .fallback_help = "8 for a tool that breaks, else as --retry-for allows",
+                        .minimum = 0, .maximum = 10000},
+    [MF_OPT_STALL_TIMEOUT] = {"stall-timeout", MF_DURATION, JOBS, MF_SETTING, "TIME",
+                              .help = "Replace a tool or a connection that is silent for so long, "
+                                      "unless the server is still working for it.",
+                              .fallback = "2m", .minimum = 1, .maximum = DAY},
+    [MF_OPT_SPOOL_DIR] = {"spool-dir", MF_PATH, JOBS, MF_SETTING, "DIR",
                           .help = "Where chunks wait between mongodump and mongorestore.",
                           .fallback_help = "the job's folder"},
-    [MF_OPT_SPOOL_LIMIT_MB] = {"spool-limit-mb", MF_NUMBER, JOBS, 0, "N",
+    [MF_OPT_SPOOL_LIMIT_MB] = {"spool-limit-mb", MF_NUMBER, JOBS, MF_SETTING, "N",
                                .help = "The most that the spool may hold.",
                                .fallback_help = "half of the free disk", .minimum = 1,
                                .maximum = 16777216},
-    [MF_OPT_TOOLS_DIR] = {"tools-dir", MF_PATH, DOWNLOADS, 0, "DIR",
+    [MF_OPT_TOOLS_DIR] = {"tools-dir", MF_PATH, DOWNLOADS, MF_SETTING, "DIR",
                           .help = "The folder of mongodump and mongorestore.",
                           .fallback_help = "the cache, else PATH, else a download"},
-    [MF_OPT_TOOLS_URL] = {"tools-url", MF_STRING, DOWNLOADS, MF_SECRET, "URL",
+    [MF_OPT_TOOLS_URL] = {"tools-url", MF_STRING, DOWNLOADS, MF_SECRET | MF_SETTING, "URL",
                           .help = "The ZIP or tgz of mongo-tools to download, over HTTPS.",
                           .fallback_help = "MongoDB's archive for this platform"},
-    [MF_OPT_TOOLS_SHA256] = {"tools-sha256", MF_STRING, DOWNLOADS, MF_UNSAVED, "HEX",
+    [MF_OPT_TOOLS_SHA256] = {"tools-sha256", MF_STRING, DOWNLOADS, MF_UNSAVED | MF_SETTING, "HEX",
                              .help = "The SHA-256 that the archive must have.",
                              .fallback_help = "the feed's"},
-    [MF_OPT_TOOLS_FEED] = {"tools-feed", MF_STRING, DOWNLOADS, MF_SECRET, "URL",
+    [MF_OPT_TOOLS_FEED] = {"tools-feed", MF_STRING, DOWNLOADS, MF_SECRET | MF_SETTING, "URL",
                            .help = "The release feed that lists each archive's SHA-256.",
                            .fallback = "https://downloads.mongodb.org/tools/db/full.json"},
-    [MF_OPT_TOOLS_CA] = {"tools-ca", MF_PATH, DOWNLOADS, MF_UNSAVED, "FILE",
+    [MF_OPT_TOOLS_CA] = {"tools-ca", MF_PATH, DOWNLOADS, MF_UNSAVED | MF_SETTING, "FILE",
                          .help = "The PEM certificates to trust for the download.",
                          .fallback_help = "the system's"},
-    [MF_OPT_TOOLS_PROXY] = {"tools-proxy", MF_STRING, DOWNLOADS, MF_SECRET, "URL",
+    [MF_OPT_TOOLS_PROXY] = {"tools-proxy", MF_STRING, DOWNLOADS, MF_SECRET | MF_SETTING, "URL",
                             .help = "The proxy for the download.",
                             .fallback_help = "from https_proxy and no_proxy"},
-    [MF_OPT_HOME] = {"home", MF_PATH, ALL, MF_UNSAVED, "DIR", .help = "Where jobs are kept.",
+    [MF_OPT_NOW] = {"now", MF_SWITCH, MF_FOR_PAUSE, ONE_COMMAND,
+                    .help = "Stop at once. A resume repeats the chunks that were running."},
+    [MF_OPT_WATCH] = {"watch", MF_SWITCH, MF_FOR_STATUS, ONE_COMMAND,
+                      .help = "Show what each worker does, every second, until the job stops."},
+    [MF_OPT_FOLLOW] = {"follow", MF_SWITCH, MF_FOR_LOGS, ONE_COMMAND,
+                       .help = "Print new lines too, until the job stops."},
+    [MF_OPT_OLDER_THAN] = {"older-than", MF_DURATION, MF_FOR_PRUNE, ONE_COMMAND, "TIME",
+                           .help = "How long ago a job must have finished.", .fallback = "30d",
+                           .minimum = 0, .maximum = 3650 * DAY},
+    [MF_OPT_DRY_RUN] = {"dry-run", MF_SWITCH, MF_FOR_PRUNE, ONE_COMMAND,
+                        .help = "Only say what would be removed."},
+    [MF_OPT_HOME] = {"home", MF_PATH, ALL, MF_UNSAVED, "DIR",
+                     .help = "Where jobs and settings are kept.",
                      .fallback_help = "~/.local/state/mongoferry"},
-    [MF_OPT_JSON] = {"json", MF_SWITCH, JOBS | MF_FOR_STATUS, MF_UNSAVED,
-                     .help = "Print the result as JSON."},
+    [MF_OPT_JSON] = {"json", MF_SWITCH, REPORTS, MF_UNSAVED, .help = "Print the result as JSON."},
     [MF_OPT_VERBOSE] = {"verbose", MF_SWITCH, JOBS, MF_UNSAVED,
-                        .help = "Show every line of the job's log."},
+                        .help = "The same as --log-level debug."},
+    [MF_OPT_LOG_LEVEL] = {"log-level", MF_CHOICE, JOBS | MF_FOR_LOGS, MF_UNSAVED | MF_SETTING,
+                          "LEVEL",
+                          .help = "The least that is shown. The job's log keeps every level.",
+                          .fallback_help = "info, and debug for job logs",
+                          .choices = "debug, info, warning, error"},
+    [MF_OPT_LOG_FORMAT] = {"log-format", MF_CHOICE, JOBS, MF_SETTING, "FORM",
+                           .help = "The form of log lines, on standard error and in the job's log.",
+                           .fallback = "text", .choices = "text, json"},
+    [MF_OPT_LOG_LIMIT_MB] = {"log-limit-mb", MF_NUMBER, JOBS, MF_SETTING, "N",
+                             .help =
+                                 "The most that the job's log may hold. The oldest lines go first.",
+                             .fallback = "64", .minimum = 1, .maximum = 1048576},
 };
+
+int mf_option_find(const char *name, unsigned commands, unsigned traits, const char *noun,
+                   mf_error *err) {
+  mf_nearest nearest = {.wanted = name};
+  bool known = false;
+  for (int id = 0; id < MF_OPTION_COUNT; id++) {
+    const mf_option *option = &mf_option_table[id];
+    known |= mf_equal(option->name, name);
+    if (!(option->commands & commands) && !(option->traits & traits))
+      continue;
+    if (mf_equal(option->name, name))
+      return id;
+    mf_nearest_offer(&nearest, option->name);
+  }
+  const char *mark = mf_equal(noun, "option") ? "--" : "";
+  if (known)
+    mf_fail(err, "%s%s is not %s", mark, name,
+            traits ? "one of the settings" : "an option of this command");
+  else
+    mf_fail(err, "unknown %s %s%s", noun, mark, name);
+  if (nearest.best && !known)
+    mf_hint(err, "did you mean %s%s?", mark, nearest.best);
+  return -1;
+}

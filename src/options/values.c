@@ -1,9 +1,5 @@
 #include "mongoferry/options.h"
 
-#include <jansson.h>
-
-static const int64_t list_file_limit = 16 * MF_MB;
-
 static char *switch_value(const char *value, mf_error *err) {
   static const char *const words[] = {"false", "true", "0", "1", "no", "yes", "off", "on"};
   for (size_t i = 0; i < MF_LENGTH(words); i++)
@@ -34,23 +30,69 @@ static char *choice_value(const mf_option *option, const char *value, mf_error *
   return NULL;
 }
 
+static char *choices_value(const mf_option *option, const char *value, mf_error *err) {
+  static const char separators[] = ", \n";
+  mf_text chosen = {0};
+  do {
+    char *word = bson_strndup(value, strcspn(value, separators));
+    char *choice = choice_value(option, word, err);
+    if (choice)
+      mf_text_join(&chosen, ", ", "%s", choice);
+    else
+      mf_replace(&chosen.data, NULL);
+    value += strlen(word);
+    value += strspn(value, separators);
+    MF_FREE(word, choice);
+  } while (*value && chosen.data);
+  return chosen.data;
+}
+
+static char *duration_value(const mf_option *option, const char *value, mf_error *err) {
+  int64_t ms;
+  if (mf_parse_duration(value, &ms) && ms >= option->minimum * 1000 && ms <= option->maximum * 1000)
+    return bson_strdup(value);
+  mf_fail(err,
+          "takes a time such as 90s, 15m, 1h30m or 7d, from %" PRId64 "s to %" PRId64 "d, not '%s'",
+          option->minimum, option->maximum / 86400, value);
+  return NULL;
+}
+
+enum { MINUTES_A_DAY = 24 * 60 };
+
+/* Reads H:MM or HH:MM, up to 24:00, and returns what follows; else NULL. */
+static const char *read_clock(const char *text, int *minute) {
+  static const char digits[] = "0123456789";
+  size_t length = strspn(text, digits);
+  if (length < 1 || length > 2 || text[length] != ':' || strspn(text + length + 1, digits) != 2)
+    return NULL;
+  long minutes = strtol(text + length + 1, NULL, 10), total = strtol(text, NULL, 10) * 60 + minutes;
+  *minute = (int)(total % MINUTES_A_DAY);
+  return minutes < 60 && total <= MINUTES_A_DAY ? text + length + 3 : NULL;
+}
+
+static bool read_hours(const char *text, int *from, int *to) {
+  text = read_clock(text, from);
+  text = text && *text == '-' ? read_clock(text + 1, to) : NULL;
+  return text && !*text && *from != *to;
+}
+
+static char *hours_value(const char *value, mf_error *err) {
+  int from, to;
+  if (read_hours(value, &from, &to))
+    return bson_strdup_printf("%02d:%02d-%02d:%02d", from / 60, from % 60, to / 60, to % 60);
+  if (mf_equal(value, "always"))
+    return bson_strdup(value);
+  mf_fail(err, "takes two different times of day, such as 22:00-06:00, or always; not '%s'", value);
+  return NULL;
+}
+
 static char *list_value(const char *value, mf_error *err) {
-  mf_text content = {0};
-  char *list = NULL;
-  if (value[0] != '@')
-    mf_text_add(&content, "%s", value);
-  else if (!mf_file_read(value + 1, list_file_limit, &content, err))
-    goto done;
-  if (bson_utf8_validate(content.data, content.length, false)) {
-    static const char byte_order_mark[] = "\xEF\xBB\xBF";
-    list = bson_strdup(content.data + (mf_starts_with(content.data, byte_order_mark) ? 3 : 0));
-  } else {
-    mf_fail(err, "%s is not UTF-8 text", value[0] == '@' ? value + 1 : "the list");
-    mf_hint(err, "save it with the encoding UTF-8 (in PowerShell: Out-File -Encoding utf8)");
-  }
-done:
-  bson_free(content.data);
-  return list;
+  if (value[0] == '@')
+    return mf_file_read_text(value + 1, err);
+  if (bson_utf8_validate(value, strlen(value), false))
+    return bson_strdup(value);
+  mf_fail(err, "the list is not UTF-8 text");
+  return NULL;
 }
 
 static char *checked_value(const mf_option *option, const char *value, mf_error *err) {
@@ -66,6 +108,12 @@ static char *checked_value(const mf_option *option, const char *value, mf_error 
     return number_value(option, value, err);
   case MF_CHOICE:
     return choice_value(option, value, err);
+  case MF_CHOICES:
+    return choices_value(option, value, err);
+  case MF_DURATION:
+    return duration_value(option, value, err);
+  case MF_HOURS:
+    return hours_value(value, err);
   case MF_PATH:
     return mf_path_absolute(value);
   case MF_LIST:
@@ -82,6 +130,7 @@ bool mf_options_set(mf_options *options, mf_option_id id, const char *value, mf_
   if (checked) {
     bson_free(options->values[id]);
     options->values[id] = checked;
+    options->from_settings[id] = false;
     mf_replace(&options->files[id],
                option->type == MF_LIST && trimmed[0] == '@' ? trimmed + 1 : NULL);
   }
@@ -103,11 +152,34 @@ const char *mf_option_text(const mf_options *options, mf_option_id id) {
 int64_t mf_option_number(const mf_options *options, mf_option_id id) {
   const char *text = mf_option_text(options, id);
   int64_t number;
-  return text && mf_parse_integer(text, &number) ? number : 0;
+  bool is_time = mf_option_table[id].type == MF_DURATION;
+  return text && (is_time ? mf_parse_duration : mf_parse_integer)(text, &number) ? number : 0;
 }
 
 bool mf_option_on(const mf_options *options, mf_option_id id) {
   return mf_equal(mf_option_text(options, id), "true");
+}
+
+bool mf_option_has(const mf_options *options, mf_option_id id, const char *word) {
+  mf_error absent;
+  char *found = choice_value(&(mf_option){.choices = mf_option_text(options, id)}, word, &absent);
+  bool has = found != NULL;
+  bson_free(found);
+  return has;
+}
+
+bool mf_option_covers(const mf_options *options, mf_option_id id, int minute) {
+  int from, to;
+  if (!read_hours(mf_option_text(options, id), &from, &to))
+    return true;
+  return from < to ? minute >= from && minute < to : minute >= from || minute < to;
+}
+
+void mf_options_apply_to_log(const mf_options *options) {
+  mf_log_configure(mf_option_on(options, MF_OPT_VERBOSE)
+                       ? MF_DEBUG
+                       : mf_level_named(mf_option_text(options, MF_OPT_LOG_LEVEL)),
+                   mf_equal(mf_option_text(options, MF_OPT_LOG_FORMAT), "json"));
 }
 
 char *mf_options_home(const mf_options *options, mf_error *err) {
@@ -118,50 +190,4 @@ char *mf_options_home(const mf_options *options, mf_error *err) {
     mf_hint(err, "set MONGOFERRY_HOME to a folder that outlasts a reboot");
   }
   return home;
-}
-
-static bool is_saved(int id) {
-  return !(mf_option_table[id].traits & (MF_SECRET | MF_UNSAVED));
-}
-
-char *mf_options_save(const mf_options *options) {
-  json_t *object = json_object();
-  for (int id = 0; id < MF_OPTION_COUNT; id++)
-    if (is_saved(id) && options->values[id])
-      json_object_set_new(object, mf_option_table[id].name, json_string(options->values[id]));
-  char *dumped = json_dumps(object, JSON_COMPACT);
-  char *saved = bson_strdup(dumped);
-  free(dumped);
-  json_decref(object);
-  return saved;
-}
-
-static const char *effective(const mf_option *option, const char *value) {
-  return value ? value : option->type == MF_SWITCH ? "false" : option->fallback;
-}
-
-static bool refuse_change(const mf_option *option, const char *saved, mf_error *err) {
-  if (!saved)
-    return mf_fail(err, "it was started without --%s", option->name);
-  if (option->type == MF_LIST)
-    return mf_fail(err, "it was started with another --%s", option->name);
-  return mf_fail(err, "it was started with --%s%s%s", option->name,
-                 mf_equal(saved, "true") ? "" : "=", mf_equal(saved, "true") ? "" : saved);
-}
-
-bool mf_options_restore(mf_options *options, const char *saved, bool restated, mf_error *err) {
-  json_t *object = json_loads(saved, 0, NULL);
-  bool ok = json_is_object(object) || mf_fail(err, "its saved options are damaged");
-  for (int id = 0; ok && id < MF_OPTION_COUNT; id++) {
-    const mf_option *option = &mf_option_table[id];
-    const char *before = json_string_value(json_object_get(object, option->name));
-    const char *now = options->values[id];
-    if ((option->traits & MF_FIXED) && (now || restated) &&
-        !mf_equal(effective(option, before), effective(option, now)))
-      ok = refuse_change(option, before, err);
-    else if (!now && is_saved(id))
-      mf_replace(&options->values[id], before);
-  }
-  json_decref(object);
-  return ok;
 }

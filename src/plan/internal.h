@@ -15,7 +15,6 @@ bool mf_check_target_names(const mf_job *job, const mf_server *target, mf_string
                            mf_error *err);
 bool mf_check_not_onto_source(const mf_job *job, const mf_ends *ends, mf_error *err);
 
-json_t *mf_parse_json(const char *text, size_t length, mf_error *err);
 /* `asked` gives the partitioner's name and numbers. The other two may be NULL. */
 bson_t *mf_partitioning_new(const mf_options *asked, json_t *fields, json_t *boundaries,
                             mf_error *err);

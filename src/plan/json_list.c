@@ -25,18 +25,6 @@ static const char *const keys[KEY_COUNT] = {
 static const char *const id_types[] = {"ObjectId", "Int",     "Int64",  "Decimal128",
                                        "Date",     "BinData", "String", "Object"};
 
-json_t *mf_parse_json(const char *text, size_t length, mf_error *err) {
-  json_error_t cause;
-  json_t *value = json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &cause);
-  if (!value) {
-    mf_fail(err, "not valid JSON at line %d, column %d: %s", cause.line, cause.column, cause.text);
-    mf_hint(err,
-            "use straight double quotes around names and text, no comments and no trailing "
-            "commas; write ObjectId(...) as {\"$oid\": ...} and ISODate(...) as {\"$date\": ...}");
-  }
-  return value;
-}
-
 /* The word's index in any letter case, or -1. */
 static int find_word(const char *word, const char *const *words, int count, const char *what,
                      mf_error *err) {
@@ -125,10 +113,10 @@ static bool read_partitioning(json_t *const *values, mf_rule *rule, mf_error *er
     any |= !is_blank(values[key]);
     if (key > EXACT_COUNT || is_blank(values[key]))
       continue;
-    char *dumped = json_dumps(values[key], JSON_ENCODE_ANY);
+    char *dumped = mf_json_dump(values[key]);
     const char *text = json_is_string(values[key]) ? json_string_value(values[key]) : dumped;
     ok = mf_options_set(&asked, options[key], text, err) || mf_context(err, "%s", keys[key]);
-    free(dumped);
+    bson_free(dumped);
   }
   if (ok && any)
     rule->partitioning = mf_partitioning_new(

@@ -60,18 +60,6 @@ static void messages_read(uv_stream_t *stream, ssize_t length, const uv_buf_t *b
   }
 }
 
-/* Ours, less the variables that can hold a connection string. */
-static void list_environment(mf_strings *variables) {
-  uv_env_item_t *items = NULL;
-  int count = 0;
-  uv_os_environ(&items, &count);
-  for (int i = 0; i < count; i++)
-    if (!mf_starts_with(items[i].name, "MONGOFERRY_"))
-      mf_strings_add(variables, bson_strdup_printf("%s=%s", items[i].name, items[i].value));
-  uv_os_free_environ(items, count);
-  mf_strings_add(variables, NULL);
-}
-
 static void list_words(const mf_child_options *options, mf_strings *words) {
   mf_child_launcher(words);
   mf_strings_add(
@@ -81,30 +69,14 @@ static void list_words(const mf_child_options *options, mf_strings *words) {
   mf_strings_add(words, NULL);
 }
 
-/* A real pipe: the socket that libuv would make cannot be opened by name. */
-static int fill_pipe(const char *text, uv_file *reading_end) {
-  uv_file ends[2];
-  int status = uv_pipe(ends, 0, UV_NONBLOCK_PIPE);
-  if (status < 0)
-    return status;
-  *reading_end = ends[0];
-  status = mf_file_write_all(ends[1], text, strlen(text));
-  mf_file_close(&ends[1]);
-  return status;
-}
-
-static uv_stdio_container_t inherit(uv_file file) {
-  return (uv_stdio_container_t){.flags = file >= 0 ? UV_INHERIT_FD : UV_IGNORE, .data.fd = file};
-}
-
 static int spawn(uv_loop_t *loop, mf_child *child, uv_file messages, uv_file secret) {
   const mf_child_options *options = &child->options;
   mf_strings words = {0}, variables = {0};
   list_words(options, &words);
-  list_environment(&variables);
-  uv_stdio_container_t streams[] = {inherit(-1),
-                                    inherit(options->output >= 0 ? options->output : messages),
-                                    inherit(messages), inherit(secret)};
+  mf_environment_for_child(&variables);
+  uv_stdio_container_t streams[] = {mf_inherited(options->input),
+                                    mf_inherited(options->output >= 0 ? options->output : messages),
+                                    mf_inherited(messages), mf_inherited(secret)};
   /* Detached, so that Ctrl-C reaches only us. */
   uv_process_options_t process = {.exit_cb = process_exited,
                                   .file = words.items[0],
@@ -135,7 +107,7 @@ mf_child *mf_child_start(uv_loop_t *loop, const mf_child_options *options, mf_er
   if (status == 0)
     status = uv_pipe_open(&child->messages, messages[0]);
   if (status == 0 && options->secret)
-    status = fill_pipe(options->secret, &secret);
+    status = mf_pipe_holding(options->secret, &secret);
   if (status == 0)
     status = spawn(loop, child, messages[1], secret);
   mf_file_close(&messages[1]);

@@ -49,14 +49,10 @@ static void probe_overdue(uv_timer_t *deadline) {
 static void start_probe(uv_loop_t *loop, const char *folder, const char *program, probe *run) {
   mf_strings arguments = {0};
   mf_strings_add(&arguments, bson_strdup("--version"));
-  mf_child_options options = {folder,
-                              program,
-                              &arguments,
+  mf_child_options options = {
+      folder,      program,      &arguments,
 
-                              .output = -1,
-                              .data = run,
-                              .on_line = keep_first_line,
-                              .on_end = probe_ended};
+      .input = -1, .output = -1, .data = run, .on_line = keep_first_line, .on_end = probe_ended};
   mf_error err;
   run->child = mf_child_start(loop, &options, &err);
   mf_strings_clear(&arguments);

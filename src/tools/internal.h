@@ -10,6 +10,7 @@ typedef struct mf_child mf_child;
 typedef struct {
   const char *folder, *program;
   const mf_strings *arguments;
+  uv_file input;      /* or -1 for none */
   uv_file output;     /* or -1 to treat it as stderr is treated */
   const char *secret; /* readable at mf_child_pipe_path; may be NULL */
   void *data;

@@ -1,0 +1,46 @@
+#include "mongoferry/base.h"
+
+json_t *mf_parse_json(const char *text, size_t length, mf_error *err) {
+  json_error_t cause;
+  json_t *value = json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &cause);
+  if (value)
+    return value;
+  /* The text near the fault may be part of a password. */
+  char *quotation = strstr(cause.text, " near '");
+  if (quotation)
+    *quotation = '\0';
+  mf_fail(err, "not valid JSON at line %d, column %d: %s", cause.line, cause.column, cause.text);
+  mf_hint(err, "use straight double quotes around names and text, two backslashes for one, no "
+               "comments and no trailing commas; write ObjectId(...) as {\"$oid\": ...} and "
+               "ISODate(...) as {\"$date\": ...}");
+  return NULL;
+}
+
+char *mf_json_dump(const json_t *value) {
+  char *dumped = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
+  char *text = bson_strdup(dumped);
+  free(dumped);
+  return text;
+}
+
+void mf_json_put_text(json_t *object, const char *key, const char *text) {
+  json_t *value = text ? json_string(text) : json_null();
+  if (!value) {
+    char *valid = mf_printable(text);
+    value = json_string(valid);
+    bson_free(valid);
+  }
+  json_object_set_new(object, key, value);
+}
+
+void mf_json_put_number(json_t *object, const char *key, int64_t number) {
+  json_object_set_new(object, key, json_integer(number));
+}
+
+const char *mf_json_text(const json_t *object, const char *key) {
+  return json_string_value(json_object_get(object, key));
+}
+
+int64_t mf_json_number(const json_t *object, const char *key) {
+  return json_integer_value(json_object_get(object, key));
+}

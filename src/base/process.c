@@ -1,0 +1,39 @@
+/* What a process is given, and gives to its children. */
+#include "mongoferry/base.h"
+
+char *mf_environment(const char *name) {
+  char first;
+  size_t size = 1;
+  if (uv_os_getenv(name, &first, &size) != UV_ENOBUFS)
+    return NULL;
+  char *value = bson_malloc0(size);
+  uv_os_getenv(name, value, &size);
+  return value;
+}
+
+void mf_environment_for_child(mf_strings *variables) {
+  uv_env_item_t *items = NULL;
+  int count = 0;
+  uv_os_environ(&items, &count);
+  for (int i = 0; i < count; i++)
+    if (!mf_starts_with(items[i].name, "MONGOFERRY_"))
+      mf_strings_add(variables, bson_strdup_printf("%s=%s", items[i].name, items[i].value));
+  uv_os_free_environ(items, count);
+  mf_strings_add(variables, NULL);
+}
+
+uv_stdio_container_t mf_inherited(uv_file file) {
+  return (uv_stdio_container_t){.flags = file >= 0 ? UV_INHERIT_FD : UV_IGNORE, .data.fd = file};
+}
+
+/* A real pipe: the socket that libuv would make cannot be opened by name. */
+int mf_pipe_holding(const char *text, uv_file *reading_end) {
+  uv_file ends[2];
+  int status = uv_pipe(ends, 0, UV_NONBLOCK_PIPE);
+  if (status < 0)
+    return status;
+  *reading_end = ends[0];
+  status = mf_file_write_all(ends[1], text, strlen(text));
+  mf_file_close(&ends[1]);
+  return status;
+}

@@ -1,0 +1,112 @@
+/* Options as a JSON object: the file of --config. */
+#include "internal.h"
+
+json_t *mf_read_json_object(const char *path, mf_error *err) {
+  char *text = mf_file_read_text(path, err);
+  if (!text)
+    return NULL;
+  json_t *object = mf_parse_json(text, strlen(text), err);
+  bson_free(text);
+  if (json_is_object(object))
+    return object;
+  if (object)
+    mf_fail(err, "it must hold one object, such as {\"dump-workers\": 4}");
+  mf_context(err, "%s", path);
+  json_decref(object);
+  return NULL;
+}
+
+/* An array of names is the list that a flag would give with commas. */
+static char *names_in(mf_option_id id, json_t *array) {
+  mf_text names = {0};
+  for (size_t i = 0; i < json_array_size(array); i++) {
+    const char *name = json_string_value(json_array_get(array, i));
+    if (!name || id == MF_OPT_BOUNDARIES || strchr(name, ',')) {
+      bson_free(names.data);
+      return NULL;
+    }
+    mf_text_join(&names, ",", "%s", name);
+  }
+  return names.data;
+}
+
+static char *relative_to(const char *file, const char *text, mf_option_type type) {
+  const char *mark = type == MF_LIST && text[0] == '@' ? "@" : "", *path = text + strlen(mark);
+  if ((type != MF_PATH && !*mark) || !*path || path[0] == '/')
+    return bson_strdup(text);
+  char *folder = mf_path_parent(file), *joined = bson_strdup_printf("%s%s/%s", mark, folder, path);
+  bson_free(folder);
+  return joined;
+}
+
+static char *text_of(mf_option_id id, json_t *value, const char *file, mf_error *err) {
+  mf_option_type type = mf_option_table[id].type;
+  const char *text = json_string_value(value);
+  bool is_list = type == MF_LIST || type == MF_CHOICES;
+  if (text && strlen(text) == json_string_length(value))
+    return relative_to(file, text, type);
+  if (!text && (is_list ? json_is_array(value) || json_is_object(value)
+                        : type != MF_STRING && type != MF_PATH)) {
+    char *names = is_list ? names_in(id, value) : NULL;
+    return names ? names : mf_json_dump(value);
+  }
+  mf_fail(err, "takes text%s", is_list ? ", or a list" : ", in double quotes");
+  return NULL;
+}
+
+bool mf_options_set_json(mf_options *options, mf_option_id id, json_t *value, const char *path,
+                         mf_error *err) {
+  if (json_is_null(value))
+    return true;
+  char *text = text_of(id, value, path, err);
+  bool ok = text && mf_options_set(options, id, text, err);
+  bson_free(text);
+  return ok || mf_context(err, "%s", mf_option_table[id].name);
+}
+
+json_t *mf_option_json(mf_option_id id, const char *value) {
+  int64_t number;
+  if (!value)
+    return json_null();
+  if (mf_option_table[id].type == MF_SWITCH)
+    return json_boolean(mf_equal(value, "true"));
+  if (mf_option_table[id].type == MF_NUMBER && mf_parse_integer(value, &number))
+    return json_integer(number);
+  return json_string(value);
+}
+
+void mf_options_fill(mf_options *options, mf_options *from, bool are_settings) {
+  for (int id = 0; id < MF_OPTION_COUNT; id++) {
+    if (options->values[id] || !from->values[id])
+      continue;
+    mf_replace(&options->values[id], from->values[id]);
+    mf_replace(&options->files[id], from->files[id]);
+    options->from_settings[id] = are_settings;
+  }
+  mf_options_clear(from);
+}
+
+static bool read_entry(mf_options *given, const char *key, json_t *value, unsigned command,
+                       const char *path, mf_error *err) {
+  int id = mf_option_find(key, MF_FOR_RUN, 0, "key", err);
+  if (id == MF_OPT_CONFIG)
+    return mf_fail(err, "one job file cannot name another");
+  /* The file that started a job also serves to resume it. */
+  return id >= 0 && (!(mf_option_table[id].commands & command) ||
+                     mf_options_set_json(given, id, value, path, err));
+}
+
+bool mf_options_read_config(mf_options *options, unsigned command, mf_error *err) {
+  const char *path = options->values[MF_OPT_CONFIG], *key;
+  if (!path)
+    return true;
+  json_t *object = mf_read_json_object(path, err), *value;
+  mf_options given = {0};
+  bool ok = object != NULL;
+  json_object_foreach(object, key, value) {
+    ok = ok && (read_entry(&given, key, value, command, path, err) || mf_context(err, "%s", path));
+  }
+  mf_options_fill(options, &given, false);
+  json_decref(object);
+  return ok;
+}
