@@ -259,6 +259,10 @@ int64_t mf_disk_free(const char *path);
 char *mf_environment(const char *name);
 /* For a child: our variables, less those that can hold a secret, and then a NULL. */
 void mf_environment_for_child(mf_strings *variables);
+/* Starts a process in a group of its own, which Ctrl-C does not reach. Both lists end in a NULL,
+ * and are cleared. Returns 0, or a libuv error. Either way the handle must be closed. */
+int mf_spawn(uv_loop_t *loop, uv_process_t *process, uv_exit_cb on_exit, mf_strings *words,
+             mf_strings *variables, uv_stdio_container_t *streams, size_t count);
 /* For a child: one of our files, or none for -1. */
 uv_stdio_container_t mf_inherited(uv_file file);
 

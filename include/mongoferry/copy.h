@@ -53,6 +53,7 @@ typedef struct {
   const char *db, *collection;
   mf_existing_rule rule;
   bool ordered, ignores_validator;
+  bool discards;         /* --simulate */
   bool expects_existing; /* saves failed inserts; never needed for a right result */
   int64_t existing;
 } mf_sink;
@@ -70,7 +71,9 @@ typedef struct {
   int64_t held;       /* by finished dumps */
 } mf_spool;
 
-/* Creates the folder afresh. A limit of 0 is half of the free disk. */
+/* What a spool may hold on a disk with this much free. If nothing is `asked`, half of it. */
+int64_t mf_spool_limit(int64_t asked, int64_t free_disk);
+/* Creates the folder afresh. */
 bool mf_spool_open(mf_spool *spool, const char *folder, int64_t limit, mf_error *err);
 /* Removes the folder with all in it. */
 void mf_spool_close(mf_spool *spool);
@@ -93,13 +96,26 @@ typedef struct mf_copy mf_copy;
 bool mf_copy_needs_tools(const mf_job *job);
 mf_copy *mf_copy_new(const mf_copy_setup *setup);
 /* Runs the loop until each collection is done or has its `error`, or until a pause. False if a
- * fault stopped the whole job. Frees the copy. */
+ * fault stopped the whole job: a retryable one is an outage that was not waited out. Frees the
+ * copy. */
 bool mf_copy_run(mf_copy *copy, mf_error *err);
+
 /* These are for the loop's callbacks while the copy runs. */
-/* Growing starts workers at once; shrinking lets running chunks finish. */
-void mf_copy_resize(mf_copy *copy, mf_option_id workers, int64_t count);
-/* Running chunks finish, and no other starts. */
+
+/* Takes up the options that `set` has changed. Growing starts workers at once; shrinking lets
+ * running chunks finish. */
+void mf_copy_configure(mf_copy *copy);
+/* Running chunks finish, and no other starts until `why`, a constant, is NULL again. */
+void mf_copy_hold(mf_copy *copy, const char *why);
+/* Whether a hold has left nothing running. */
+bool mf_copy_is_at_rest(const mf_copy *copy);
+/* A hold at the end of which mf_copy_run returns. */
 void mf_copy_pause(mf_copy *copy);
 void mf_copy_kill_children(mf_copy *copy);
+/* Adds "pools" and "workers": what runs, and why anything waits. */
+void mf_copy_describe(const mf_copy *copy, json_t *activity);
 
+/* How a collection would be split now, for a check. `spool_limit` is from mf_spool_limit. */
+mf_split_settings mf_split_settings_for(const mf_collection *collection, const mf_options *options,
+                                        const mf_ends *ends, int64_t spool_limit);
 #endif

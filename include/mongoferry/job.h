@@ -1,4 +1,4 @@
-/* A job's life: starting, resuming, and reading its status. */
+/* A job's life: checking, starting, steering and keeping it, and reading its status. */
 #ifndef MONGOFERRY_JOB_H
 #define MONGOFERRY_JOB_H
 
@@ -23,21 +23,58 @@ const char *mf_collection_state_name(const mf_collection *collection);
 char *mf_progress_text(const mf_progress *progress);
 json_t *mf_job_json(const mf_job *job, bool with_collections);
 
-/* A front end's view of a running job. Either may be NULL. */
+/* With its saved options, in the form of a job file. */
+json_t *mf_job_full_json(const mf_job *job);
+
+/* A front end's view of a running job. Any may be NULL. */
 typedef struct {
   /* Several times a second, while the job is planned and running. */
   void (*on_progress)(const mf_job *job, const mf_progress *progress);
   /* Once, unless the job was refused. */
   void (*on_end)(const mf_job *job, const mf_options *options);
+  /* The last chance to print, under --detach. */
+  void (*on_detach)(const mf_job *job, const mf_options *options);
 } mf_observer;
 
-/* These run the job to its end, log any error, and return the exit code. They add the job's saved
- * options to `options`. */
-mf_exit mf_job_run(mf_options *options, const mf_observer *observer);
-mf_exit mf_job_resume(const char *name, mf_options *options, const mf_observer *observer);
+/* These log any error, and return the exit code. They add the job's saved options to `options`. */
 
-/* Only reads. A job whose process has died shows as paused. */
+/* Runs the job to its end. `name` is that of the job to resume, or NULL for the command `run`. */
+mf_exit mf_job_run(const char *name, mf_options *options, const mf_observer *observer);
+/* The same in a process of its own, returning once the job has passed its checks. */
+mf_exit mf_job_detach(const char *name, const mf_options *options);
+/* What that process does when its only argument is `mf_detached_word`. */
+mf_exit mf_job_run_detached(const mf_observer *observer);
+extern const char mf_detached_word[];
+
+typedef void mf_check_viewer(const mf_findings *findings, const mf_job *plan,
+                             const mf_options *options);
+mf_exit mf_job_check(mf_options *options, mf_check_viewer *show);
+/* Applies --remove, then --add. */
+mf_exit mf_job_amend(const char *name, mf_options *options);
+
+/* These fail with the code UV_EBUSY if the job is running and must not be, and with UV_ETIMEDOUT
+ * if its process does not answer. */
+
+/* Returns once the job has stopped. */
+bool mf_job_pause(const mf_options *options, const char *name, mf_error *err);
+/* Applies each of the options that `set` takes, whether or not the job is running. */
+bool mf_job_set(const mf_options *options, const char *name, mf_error *err);
+bool mf_job_remove(const mf_options *options, const char *name, mf_error *err);
+/* Removes the job if it finished by this time. Without `really`, only says whether it would. */
+bool mf_job_prune(const mf_options *options, const char *name, int64_t finished_by, bool really,
+                  bool *removed, mf_error *err);
+/* Gives the time of the snapshot that it restored, or 0 if the state was sound. */
+bool mf_job_recover(const mf_options *options, const char *name, int64_t *taken_at, mf_error *err);
+mf_exit mf_exit_for(const mf_error *err);
+
+/* These only read. */
+
+/* A job whose process has died shows as paused. */
 bool mf_job_read(const mf_options *options, const char *name, mf_job *job, mf_error *err);
+bool mf_job_exists(const mf_options *options, const char *name, mf_error *err);
+bool mf_job_is_running(const mf_options *options, const char *name);
+/* What its process is doing; NULL if there is none, or it does not answer. */
+json_t *mf_job_activity(const mf_options *options, const char *name);
 bool mf_job_list(const mf_options *options, mf_strings *names, mf_error *err);
 char *mf_job_log_path(const mf_options *options, const char *name);
 

@@ -13,6 +13,7 @@ void mf_mongo_stop(void);
 enum {
   MF_CODE_UNAUTHORIZED = 13,
   MF_CODE_NAMESPACE_NOT_FOUND = 26,
+  MF_CODE_NAMESPACE_EXISTS = 48,
   MF_CODE_TIME_LIMIT = 50,
   MF_CODE_IMMUTABLE_FIELD = 66,
   MF_CODE_INDEX_OPTIONS_CONFLICT = 85,
@@ -101,6 +102,7 @@ typedef struct {
   mongoc_client_t *client;
   int revision;
   bool faulty;
+  bool unwatched; /* it has a time limit of its own */
 } mf_conn;
 
 void mf_conn_close(mf_conn *conn);
@@ -171,6 +173,9 @@ typedef struct {
   char *process;            /* changes at a restart; NULL before 4.4 */
   char *identity;           /* of the deployment, however it is reached; NULL if unreadable */
   char *auth_source;
+  char *user;         /* as whom it is signed in, or NULL */
+  bson_t *privileges; /* the user's; NULL if the server shows none, or enforces none */
+  bool has_tls;
   bool is_router, is_shard, is_writable;
   bool is_distant, is_narrow; /* its link, by round trip and by bandwidth */
   bool keeps_zero_timestamps; /* it knows bypassEmptyTsReplacement */
@@ -182,6 +187,9 @@ enum { MF_WIRE_4_4 = 9, MF_WIRE_5_3 = 16 };
 bool mf_server_inspect(mf_conn *conn, mf_server *server, mf_error *err);
 void mf_server_judge_link(mf_conn *conn, mf_server *server);
 void mf_server_clear(mf_server *server);
+/* Whether the user may do this to a collection, as far as the server shows. */
+bool mf_server_allows(const mf_server *server, const char *db, const char *collection,
+                      const char *action);
 /* True when both are surely one deployment. */
 bool mf_servers_are_one(const mf_server *a, const mf_server *b);
 /* True when they surely are not, even if one was cloned from the other's files. */
@@ -191,6 +199,35 @@ bool mf_servers_are_apart(const mf_server *a, const mf_server *b);
 bool mf_server_mark_time(mf_conn *conn, const mf_server *server, bool settle, uint64_t *time,
                          mf_error *err);
 bool mf_server_clock(mf_conn *conn, int64_t *unix_ms, mf_error *err);
+
+/* Silence: a long command and a dead connection look alike, until the server is asked ----------*/
+
+/* From now on a connection that is silent for this long, while its server is not working for it, is
+ * broken, so that its command fails with a passing fault. Stop it before a URI is freed. */
+void mf_watchdog_start(int64_t silence_ms);
+void mf_watchdog_stop(void);
+/* Whether the server has been working on this collection for a tool, for much of `silence_ms`. It
+ * asks on a connection of its own, and never waits long. */
+bool mf_server_works_for_tool(const mf_uri *uri, const char *db, const char *collection,
+                              int64_t silence_ms);
+
+/* Trying again ---------------------------------------------------------------------------------*/
+
+typedef struct {
+  int64_t retries;        /* or -1 for the default */
+  int64_t outage_ms;      /* how long a server is waited for */
+  int64_t longest_try_ms; /* a try that took longer was at work, and counts as this much */
+} mf_patience;
+
+/* Of one step. Starts as {0}. */
+typedef struct {
+  int64_t failures, tool_failures, spent_ms;
+} mf_attempts;
+
+/* Counts and logs a passing fault, and says how long to wait before the next try. When patience has
+ * run out it says so in `err`, and returns -1. */
+int64_t mf_retry_delay(const mf_patience *patience, mf_attempts *attempts, int64_t tried_ms,
+                       mf_error *err);
 
 /* The crew: threads for blocking calls, which report back to a loop ----------------------------*/
 
@@ -210,9 +247,9 @@ struct mf_task {
 };
 
 mf_crew *mf_crew_new(uv_loop_t *loop, const mf_uri *source, const mf_uri *target);
-/* How many steps mf_crew_each runs at once, and how often it tries one again after a passing fault.
- * At first two, and never. */
-void mf_crew_configure(mf_crew *crew, int64_t at_once, int64_t retries);
+/* How many steps mf_crew_each runs at once, and how it tries one again after a passing fault. At
+ * first two, and never. `patience` is borrowed. */
+void mf_crew_configure(mf_crew *crew, int64_t at_once, const mf_patience *patience);
 /* Starts the task at once, on a new thread if none is idle: callers do the limiting. */
 void mf_crew_start(mf_crew *crew, mf_task *task);
 /* No task may be running. The loop must run once more afterwards. */
@@ -222,7 +259,4 @@ typedef bool mf_step(void *context, size_t index, mf_links *links, mf_error *err
 /* Runs the loop while `step` is called for each index below `count`, several at a time. The first
  * lasting fault ends it. Not for use in a callback. */
 bool mf_crew_each(mf_crew *crew, size_t count, mf_step *step, void *context, mf_error *err);
-/* Logs a passing fault, and says how long to wait before the try after `failures` failed ones. */
-int64_t mf_retry_delay(const mf_error *err, int64_t failures);
-
 #endif

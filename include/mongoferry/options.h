@@ -88,12 +88,12 @@ enum {
   MF_FOR_RESUME = 1 << 1,
   MF_FOR_STATUS = 1 << 2,
   MF_FOR_TOOLS = 1 << 3,
-  MF_FOR_SET = 1 << 4, /* so it can change while a job runs */
+  MF_FOR_SET = 1 << 4,
   MF_FOR_PAUSE = 1 << 5,
   MF_FOR_LOGS = 1 << 6,
   MF_FOR_PRUNE = 1 << 7,
   MF_FOR_COLLECTIONS = 1 << 8,
-  MF_FOR_SETTINGS = 1 << 9,
+  MF_FOR_SHOW = 1 << 9,
   MF_FOR_HOME = 1 << 10, /* a command that takes nothing else */
 };
 
@@ -123,6 +123,9 @@ extern const mf_option mf_option_table[MF_OPTION_COUNT];
  * `traits`; else -1, with the nearest name as a hint. `noun` is what the message calls it. */
 int mf_option_find(const char *name, unsigned commands, unsigned traits, const char *noun,
                    mf_error *err);
+
+/* Whether `set` can change it while a job runs. */
+bool mf_option_is_live(mf_option_id id);
 
 /* Values that have passed their option's checks. Starts as {0}. */
 typedef struct {

@@ -25,39 +25,57 @@ typedef struct {
   const char *id_type;
 } mf_selection;
 
-/* Reads --collections, --exclude and the options of the partitioners. */
-bool mf_selection_read(mf_selection *selection, const mf_options *options, mf_error *err);
-void mf_selection_clear(mf_selection *selection);
-/* Lists the part of the source that the selection could match. */
-bool mf_selection_load(const mf_selection *selection, mf_crew *crew, mf_catalog *source,
+/* Reads the options of the partitioners, and `list`: --collections with --exclude, or another. */
+bool mf_selection_read(mf_selection *selection, const mf_options *options, mf_option_id list,
                        mf_error *err);
+/* Adds what `job collections` has changed. */
+bool mf_selection_amend(mf_selection *selection, const mf_job *job, mf_error *err);
+void mf_selection_clear(mf_selection *selection);
+/* Lists the part of the source that the selection could match, or that the job reads. */
+bool mf_selection_load(const mf_selection *selection, const mf_job *job, mf_crew *crew,
+                       mf_catalog *source, mf_error *err);
 bool mf_selection_covers(const mf_selection *selection, const mf_catalog *source,
                          const mf_listed *listed);
 /* Adds the chosen collections to the job, each with the number of its rule as its position. */
-bool mf_selection_resolve(const mf_selection *selection, const mf_catalog *source, mf_job *job,
-                          mf_error *err);
+void mf_selection_resolve(const mf_selection *selection, const mf_catalog *source, mf_job *job,
+                          mf_findings *findings);
+/* Sets a flag for each of the job's collections that the selection means, by its source's name. */
+bool mf_selection_pick(const mf_selection *selection, const mf_job *job, bool *picked,
+                       mf_error *err);
+
+/* Whether they read the same documents. */
+bool mf_is_same_copy(const mf_collection *a, const mf_collection *b);
 
 /* The two deployments of a running job, and the threads that talk to them. */
 typedef struct {
   mf_uri *source_uri, *target_uri;
   mf_server source, target;
+  bool has_target; /* not in a simulation, nor if the checks could not reach it */
+  mf_patience patience;
   mf_crew *crew;
 } mf_ends;
 
 /* How many short commands are worth having under way at once. */
 int64_t mf_round_trips_at_once(const mf_ends *ends);
 
-/* Fills the job's collections, in their order, or refuses the job. It writes nothing. */
-bool mf_plan_make(mf_job *job, const mf_selection *selection, const mf_options *options,
-                  const mf_ends *ends, mf_error *err);
+/* These write nothing, and go on after a refusal so that all are found. */
+
+/* Fills the job's collections. */
+void mf_plan_choose(mf_job *job, const mf_selection *selection, const mf_ends *ends,
+                    mf_findings *findings);
+/* Then finds their sizes and their targets, and puts them in order. */
+void mf_plan_make(mf_job *job, const mf_options *options, const mf_ends *ends,
+                  mf_findings *findings);
 /* Refuses a resume whose target no longer has what the job has copied. */
-bool mf_plan_recheck(const mf_job *job, const mf_ends *ends, mf_error *err);
+void mf_plan_recheck(const mf_job *job, const mf_options *options, const mf_ends *ends,
+                     mf_findings *findings);
 
 typedef struct {
   int64_t chunk_bytes; /* 0 to choose */
   int64_t workers;     /* that will share the chunks */
   int64_t spool_limit;
-  bool may_scan; /* chunks may be stretches of natural order, which only the driver can read */
+  int64_t rate_limit; /* bytes a second, or 0 */
+  bool may_scan;      /* chunks may be stretches of natural order, which only the driver can read */
   const mf_server *source;
 } mf_split_settings;
 
@@ -72,6 +90,8 @@ typedef struct {
 /* The chunks always cover every document once; estimates decide only their sizes. */
 bool mf_split_collection(mf_conn *source, const mf_collection *collection,
                          const mf_split_settings *settings, mf_split *split, mf_error *err);
+/* Gives the collection the split's estimates, and the totals of its chunks. */
+void mf_split_adopt(mf_collection *collection, const mf_split *split);
 bson_t *mf_chunk_query(const mf_collection *collection, const mf_chunk *chunk);
 /* Capped on either side, so that its documents must be written in their natural order. */
 bool mf_keeps_order(const mf_collection *collection);

@@ -11,6 +11,7 @@ typedef enum {
   MF_JOB_PAUSED = 3,
   MF_JOB_FAILED = 4,
   MF_JOB_DONE = 5,
+  MF_JOB_WAITING = 6, /* paused, with its process waiting for the window to open */
 } mf_job_state;
 
 typedef enum { MF_COLLECTION = 0, MF_VIEW = 1, MF_TIME_SERIES = 2 } mf_kind;
@@ -85,6 +86,7 @@ typedef struct {
   char *method;         /* the one that made the chunks; NULL for a single chunk */
   char *id_type;        /* the user's hint, or NULL */
   char *driver_reason;  /* why the tools cannot carry it; NULL if they can */
+  int64_t start_time;   /* as the job's, if it was added later; else 0 */
   bool indexed_first;
   mf_stage stage;
   char *error;      /* why it stopped; a resume tries again */
@@ -113,11 +115,16 @@ typedef struct {
   int64_t start_time;              /* the source's cluster time before the first read */
   int64_t started_at, finished_at; /* Unix milliseconds */
   int64_t running_ms;
+  bson_t *amendments; /* an array of {add: LIST} and of removed {db, name}; or NULL */
+  bool simulated;     /* it has no target */
   mf_collection *collections;
   size_t count;
 } mf_job;
 
 void mf_job_clear(mf_job *job);
+void mf_job_drop_collections(mf_job *job);
+/* Whether its state is one in which a process works on it. */
+bool mf_job_is_live(const mf_job *job);
 void mf_collection_clear(mf_collection *collection);
 void mf_end_clear(mf_end *end);
 void mf_chunks_free(mf_chunk *chunks, size_t count);
@@ -142,8 +149,13 @@ extern const char mf_buckets_prefix[];
 
 typedef struct mf_store mf_store;
 
-/* Only the holder of the job's lock may open it to write. */
-mf_store *mf_store_open(const char *path, bool to_write, mf_error *err);
+/* The error code of a state that `job recover` may mend. */
+enum { MF_CODE_DAMAGED = INT32_MAX - 1 };
+
+/* Whether the folder holds a state, or what is left of one. */
+bool mf_store_exists(const char *folder);
+/* Only the holder of the job's lock may open it to write, which also checks the whole file. */
+mf_store *mf_store_open(const char *folder, bool to_write, mf_error *err);
 /* Drops what is not committed. */
 void mf_store_close(mf_store *store);
 /* Leaves the name NULL if no job was ever saved. */
@@ -155,10 +167,28 @@ bool mf_store_load_chunks(mf_store *store, const mf_collection *collection, mf_c
 /* These join one transaction, and mf_store_commit reports the first failure among them. */
 void mf_store_forget_collections(mf_store *store);
 void mf_store_forget_chunks(mf_store *store, const mf_collection *collection);
+/* Takes the collection's chunks along. Move collections down, in their order. */
+void mf_store_move_collection(mf_store *store, mf_collection *collection, int64_t position);
+void mf_store_forget_collection(mf_store *store, const mf_collection *collection);
+/* That the target has been made ready, and so is never to be dropped again. */
+void mf_store_record_prepared(mf_store *store, const mf_collection *collection);
 void mf_store_put_job(mf_store *store, const mf_job *job);
 void mf_store_put_collection(mf_store *store, const mf_collection *collection);
 void mf_store_put_chunk(mf_store *store, const mf_collection *collection, const mf_chunk *chunk);
 /* Durable on return. After a failure, every later commit fails too. */
 bool mf_store_commit(mf_store *store, mf_error *err);
+
+/* That the job never writes again, whatever becomes of its state. Durable on return. */
+bool mf_store_record_finish(mf_store *store, const mf_job *job, mf_error *err);
+
+/* Keeps a copy of what is committed, in place of the oldest. A failure is only logged. */
+void mf_store_snapshot(mf_store *store);
+/* Removes the snapshots and the records, before the job's collections change. */
+void mf_store_forget_past(mf_store *store);
+/* After the commit of a plan, and at each resume: writes the records afresh, and a snapshot. */
+bool mf_store_begin_run(mf_store *store, const mf_job *job, mf_error *err);
+/* Puts the newest sound snapshot in the state's place, brought up to date with the records. Hold
+ * the job's lock. */
+bool mf_store_recover(const char *folder, int64_t *taken_at, mf_error *err);
 
 #endif

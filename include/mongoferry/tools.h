@@ -38,6 +38,7 @@ struct mf_transfer {
   bool ok; /* it exited cleanly, gave its count, and refused no document */
   int64_t documents;
   mf_error err;
+  int64_t news; /* rises with each line that differs from the one before */
 
   struct mf_child *child;
   struct mf_tool_report *report;
@@ -46,7 +47,10 @@ struct mf_transfer {
 /* After success `done` is called once, from the loop. A failure is in transfer->err.
  * The caller reads the documents from the pipe `output`, and closes it. */
 bool mf_dump_start(uv_loop_t *loop, mf_transfer *transfer, uv_file *output);
-bool mf_restore_start(uv_loop_t *loop, mf_transfer *transfer);
+/* With `input`, it reads no file: the caller writes plain BSON to that pipe, and closes it. */
+bool mf_restore_start(uv_loop_t *loop, mf_transfer *transfer, uv_file *input);
+/* 0 once it has ended. */
+int mf_transfer_pid(const mf_transfer *transfer);
 /* `done` still follows. */
 void mf_transfer_kill(mf_transfer *transfer);
 

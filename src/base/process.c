@@ -22,6 +22,21 @@ void mf_environment_for_child(mf_strings *variables) {
   mf_strings_add(variables, NULL);
 }
 
+int mf_spawn(uv_loop_t *loop, uv_process_t *process, uv_exit_cb on_exit, mf_strings *words,
+             mf_strings *variables, uv_stdio_container_t *streams, size_t count) {
+  uv_process_options_t options = {.exit_cb = on_exit,
+                                  .file = words->items[0],
+                                  .args = words->items,
+                                  .env = variables->items,
+                                  .flags = UV_PROCESS_DETACHED | UV_PROCESS_WINDOWS_HIDE,
+                                  .stdio_count = (int)count,
+                                  .stdio = streams};
+  int status = uv_spawn(loop, process, &options);
+  mf_strings_clear(words);
+  mf_strings_clear(variables);
+  return status;
+}
+
 uv_stdio_container_t mf_inherited(uv_file file) {
   return (uv_stdio_container_t){.flags = file >= 0 ? UV_INHERIT_FD : UV_IGNORE, .data.fd = file};
 }

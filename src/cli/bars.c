@@ -28,7 +28,16 @@ static void add_collection(mf_text *out, const mf_collection *collection, size_t
   bson_free(figures);
 }
 
+bool mf_terminal_can_redraw(void) {
+  char *terminal = mf_environment("TERM");
+  bool can = !mf_equal(terminal, "dumb");
+  bson_free(terminal);
+  return can;
+}
+
 void mf_draw_progress(const mf_job *job, const mf_progress *progress) {
+  if (!mf_log_is_terminal() || !mf_terminal_can_redraw())
+    return;
   size_t name_width =
       (size_t)mf_clamp(mf_terminal_width() - ROOM_FOR_FIGURES, NARROWEST_NAME, WIDEST_NAME);
   mf_text lines = {0};
@@ -40,8 +49,9 @@ void mf_draw_progress(const mf_job *job, const mf_progress *progress) {
       shown++;
     }
   }
-  char *figures = progress->collections_done == job->count ? bson_strdup("checking the result")
-                                                           : mf_progress_text(progress);
+  char *figures = job->state == MF_JOB_WAITING ? bson_strdup("waiting for the window to open")
+                  : progress->collections_done == job->count ? bson_strdup("checking the result")
+                                                             : mf_progress_text(progress);
   add_bar(&lines, "all", name_width, progress->fraction, figures);
   mf_log_set_footer(lines.data);
   MF_FREE(figures, lines.data);

@@ -2,70 +2,9 @@
 
 #include "mongoferry/tools.h"
 
-enum { SUMMARY_ROWS = 30 };
-
-static mf_exit refuse(const mf_error *err) {
+mf_exit mf_cli_fail(const mf_error *err) {
   mf_log_error(err);
-  return MF_EXIT_REFUSED;
-}
-
-static void print_summary(const mf_job *job, const mf_options *options) {
-  mf_print_job(job, options, SUMMARY_ROWS);
-}
-
-static mf_observer observer_for_stderr(void) {
-  char *terminal = mf_environment("TERM");
-  bool draws = mf_log_is_terminal() && !mf_equal(terminal, "dumb");
-  bson_free(terminal);
-  return (mf_observer){draws ? mf_draw_progress : NULL, print_summary};
-}
-
-static mf_exit run(mf_options *options, const mf_strings *operands) {
-  (void)operands;
-  mf_observer observer = observer_for_stderr();
-  return mf_job_run(options, &observer);
-}
-
-static mf_exit resume(mf_options *options, const mf_strings *operands) {
-  mf_observer observer = observer_for_stderr();
-  return mf_job_resume(operands->items[0], options, &observer);
-}
-
-static mf_exit status_of_all(const mf_options *options) {
-  mf_error err;
-  mf_strings names = {0};
-  if (!mf_job_list(options, &names, &err))
-    return refuse(&err);
-  mf_exit code = MF_EXIT_DONE;
-  mf_job *jobs = NULL;
-  size_t count = 0;
-  for (size_t i = 0; i < names.count; i++) {
-    mf_job job = {0};
-    if (mf_job_read(options, names.items[i], &job, &err)) {
-      *MF_PUSH(jobs, count) = job;
-    } else if (err.code != UV_ENOENT) {
-      mf_log_error(&err);
-      code = MF_EXIT_FAILED;
-    }
-  }
-  mf_print_job_list(jobs, count, options);
-  for (size_t i = 0; i < count; i++)
-    mf_job_clear(&jobs[i]);
-  bson_free(jobs);
-  mf_strings_clear(&names);
-  return code;
-}
-
-static mf_exit status(mf_options *options, const mf_strings *operands) {
-  if (operands->count == 0)
-    return status_of_all(options);
-  mf_error err;
-  mf_job job = {0};
-  if (!mf_job_read(options, operands->items[0], &job, &err))
-    return refuse(&err);
-  mf_print_job(&job, options, SIZE_MAX);
-  mf_job_clear(&job);
-  return MF_EXIT_DONE;
+  return mf_exit_for(err);
 }
 
 static mf_exit print_tools(mf_tools *tools) {
@@ -78,7 +17,7 @@ static mf_exit tools_install(mf_options *options, const mf_strings *operands) {
   mf_error err;
   mf_tools tools = {0};
   const char *origin = operands->count > 0 ? operands->items[0] : NULL;
-  return mf_tools_install(options, origin, &tools, &err) ? print_tools(&tools) : refuse(&err);
+  return mf_tools_install(options, origin, &tools, &err) ? print_tools(&tools) : mf_cli_fail(&err);
 }
 
 static mf_exit tools_path(mf_options *options, const mf_strings *operands) {
@@ -86,7 +25,7 @@ static mf_exit tools_path(mf_options *options, const mf_strings *operands) {
   mf_error err;
   mf_tools tools = {0};
   if (!mf_tools_find(options, &tools, &err))
-    return refuse(&err);
+    return mf_cli_fail(&err);
   if (tools.folder)
     return print_tools(&tools);
   mf_fail(&err, "mongodump and mongorestore are neither in the cache nor on PATH");
@@ -97,10 +36,33 @@ static mf_exit tools_path(mf_options *options, const mf_strings *operands) {
 
 const mf_command_spec mf_commands[] = {
     {"run", "--source URI --target URI [options]", "Copy one deployment to another.", MF_FOR_RUN, 0,
-     0, run},
+     0, mf_cli_run},
+    {"check", "--source URI --target URI [options]",
+     "List all that a run would find, and its plan. Changes nothing.", MF_FOR_RUN, 0, 0,
+     mf_cli_check},
     {"resume", "JOB [options]", "Carry on with a job that was paused, killed or failed.",
-     MF_FOR_RESUME, 1, 1, resume},
-    {"status", "[JOB] [--json]", "Show one job, or list them all.", MF_FOR_STATUS, 0, 1, status},
+     MF_FOR_RESUME, 1, 1, mf_cli_run},
+    {"status", "[JOB] [--json] [--watch]", "Show one job, or list them all.", MF_FOR_STATUS, 0, 1,
+     mf_cli_status},
+    {"pause", "JOB [--now]", "Stop a job so that it can be resumed, and wait until it has stopped.",
+     MF_FOR_PAUSE, 1, 1, mf_cli_pause},
+    {"set", "JOB options", "Change a job's workers, rate limit or window, also while it runs.",
+     MF_FOR_SET, 1, 1, mf_cli_set},
+    {"job show", "JOB", "Print a job and its options as JSON.", MF_FOR_SHOW, 1, 1, mf_cli_show},
+    {"job logs", "JOB [--follow]", "Print a job's log.", MF_FOR_LOGS, 1, 1, mf_cli_logs},
+    {"job collections", "JOB [--add LIST] [--remove LIST]",
+     "List a job's collections, or change them while it is not running.", MF_FOR_COLLECTIONS, 1, 1,
+     mf_cli_collections},
+    {"job recover", "JOB", "Replace a job's damaged state with its best snapshot.", MF_FOR_HOME, 1,
+     1, mf_cli_recover},
+    {"job remove", "JOB", "Delete a job's state and log, never its data.", MF_FOR_HOME, 1, 1,
+     mf_cli_remove},
+    {"job prune", "[--older-than TIME] [--dry-run]", "Remove the jobs that finished long ago.",
+     MF_FOR_PRUNE, 0, 0, mf_cli_prune},
+    {"settings set", "NAME VALUE", "Save a default for an option.", MF_FOR_HOME, 2, 2,
+     mf_cli_change_setting},
+    {"settings unset", "NAME", "Remove a saved default.", MF_FOR_HOME, 1, 1, mf_cli_change_setting},
+    {"settings", "[--json]", "Show the saved defaults.", MF_FOR_SHOW, 0, 0, mf_cli_settings},
     {"tools install", "[URL|FILE] [options]", "Put mongodump and mongorestore into the cache.",
      MF_FOR_TOOLS, 0, 1, tools_install},
     {"tools path", "[options]", "Print the folder of the tools that a job would use.", MF_FOR_TOOLS,

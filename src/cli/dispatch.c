@@ -98,6 +98,8 @@ mf_exit mf_cli_main(int argc, char **argv) {
   mf_exit code = MF_EXIT_DONE;
   if (argc > 1 && (mf_equal(argv[1], "--version") || mf_equal(argv[1], "version")))
     puts("mongoferry " MF_VERSION);
+  else if (argc == 2 && mf_equal(argv[1], mf_detached_word))
+    code = mf_cli_run_detached();
   else if (argc > 1 && mf_equal(argv[1], "help"))
     code = dispatch(argc - 2, argv + 2, true);
   else

@@ -28,6 +28,11 @@ void mf_grid_add(mf_grid *grid, const char *format, ...) {
   bson_free(text);
 }
 
+void mf_grid_add_row(mf_grid *grid, const char *const *cells) {
+  for (size_t i = 0; i < grid->columns; i++)
+    mf_grid_add(grid, "%s", cells[i]);
+}
+
 void mf_grid_print(mf_grid *grid) {
   enum { WIDEST_PADDED = 60 };
   size_t *widths = bson_malloc0(grid->columns * sizeof(size_t));

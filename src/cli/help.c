@@ -17,7 +17,7 @@ void mf_print_overview(FILE *out) {
         "Usage: mongoferry COMMAND [options]\n\n",
         out);
   for (size_t i = 0; i < mf_command_count; i++)
-    fprintf(out, "  %-16s%s\n", mf_commands[i].name, mf_commands[i].summary);
+    fprintf(out, "  %-17s%s\n", mf_commands[i].name, mf_commands[i].summary);
   fputs("\nFor a command's options: mongoferry COMMAND --help\n\nExit codes:\n", out);
   for (size_t code = 0; code < MF_LENGTH(exit_codes); code++)
     fprintf(out, "  %zu  %s\n", code, exit_codes[code]);
@@ -36,7 +36,7 @@ static char *description(mf_option_id id) {
   if (option->type == MF_NUMBER)
     mf_text_add(&text, " From %" PRId64 " to %" PRId64 ".", option->minimum, option->maximum);
   if (option->choices)
-    mf_text_add(&text, " One of %s.", option->choices);
+    mf_text_add(&text, " %s of %s.", option->type == MF_CHOICES ? "Some" : "One", option->choices);
   if (fallback)
     mf_text_add(&text, " Default: %s", fallback);
   return text.data;
@@ -64,7 +64,9 @@ void mf_print_command_help(const mf_command_spec *command) {
     print_wrapped(text, printf("  %s", flag));
     MF_FREE(flag, text);
   }
-  puts("\nMost options can also be given as variables: MONGOFERRY_SOURCE for --source, and so on.");
+  if (command->options & (MF_FOR_RUN | MF_FOR_RESUME | MF_FOR_TOOLS))
+    puts("\nMost options can also be given as variables: MONGOFERRY_SOURCE for --source, and so "
+         "on.");
 }
 
 static void print_cell(const char *text, const char *escaped) {
@@ -80,21 +82,24 @@ static void print_option_row(mf_option_id id) {
   printf("` | ");
   print_cell(text, "|*_~");
   printf(" |");
-  const char *separator = " ";
+  mf_text commands = {0};
+  size_t takers = 0;
   for (size_t i = 0; i < mf_command_count; i++) {
     if (option->commands & mf_commands[i].options) {
-      printf("%s%s", separator, mf_commands[i].name);
-      separator = ", ";
+      mf_text_join(&commands, ", ", "%s", mf_commands[i].name);
+      takers++;
     }
   }
+  printf(" %s", takers == mf_command_count ? "all" : takers > 0 ? commands.data : "none");
   if (option->traits & MF_FLAG_ONLY)
     printf(" | none |");
   else
     printf(" | `%s` |", variable);
+  printf(" %s |", option->traits & MF_SETTING ? "yes" : "no");
   printf(" %s |\n", option->traits & MF_FIXED                   ? "fixed"
                     : option->traits & (MF_SECRET | MF_UNSAVED) ? "no"
                                                                 : "yes");
-  MF_FREE(flag, text, variable);
+  MF_FREE(flag, text, variable, commands.data);
 }
 
 void mf_print_reference(void) {
@@ -105,9 +110,13 @@ void mf_print_reference(void) {
     print_cell(mf_commands[i].usage, "|");
     printf("` | %s |\n", mf_commands[i].summary);
   }
-  puts("\n## Options\n\nA flag beats its variable, and both beat what a job has saved. A saved "
-       "option applies again\non a resume, and a fixed one cannot be changed there.\n\n"
-       "| Option | Meaning | Commands | Variable | Saved |\n|---|---|---|---|---|");
+  puts("\n## Options\n\nA flag beats its variable, then the file of `--config`, then what a job "
+       "has saved, then the\n"
+       "settings. A saved option applies again on a resume, and a fixed one cannot be changed "
+       "there.\n"
+       "`set`, `job logs` and the other commands that start nothing read only `MONGOFERRY_HOME` "
+       "and\n`MONGOFERRY_JSON`.\n\n"
+       "| Option | Meaning | Commands | Variable | Setting | Saved |\n|---|---|---|---|---|---|");
   for (int id = 0; id < MF_OPTION_COUNT; id++)
     print_option_row(id);
   puts("\n## Exit codes\n\n| Code | Meaning |\n|---|---|");

@@ -23,9 +23,32 @@ void mf_print_command_help(const mf_command_spec *command);
 void mf_print_reference(void);
 
 /* bars.c */
+bool mf_terminal_can_redraw(void);
 void mf_draw_progress(const mf_job *job, const mf_progress *progress);
 
+/* These are the commands. */
+typedef mf_exit mf_command_body(mf_options *options, const mf_strings *operands);
+/* running.c */
+mf_command_body mf_cli_run, mf_cli_check, mf_cli_pause, mf_cli_set;
+mf_exit mf_cli_run_detached(void);
+/* status.c */
+mf_command_body mf_cli_status;
+/* keeping.c */
+mf_command_body mf_cli_show, mf_cli_collections, mf_cli_remove, mf_cli_prune, mf_cli_recover;
+/* logs.c */
+mf_command_body mf_cli_logs;
+/* settings.c */
+mf_command_body mf_cli_settings, mf_cli_change_setting;
+/* Logs the error, and gives its exit code. */
+mf_exit mf_cli_fail(const mf_error *err);
+
+/* findings.c */
+mf_check_viewer mf_print_check;
+
 /* report.c */
+/* Takes ownership of `value`. */
+void mf_print_json(json_t *value);
+void mf_print_outcome(const mf_job *job, const mf_options *options);
 void mf_print_job(const mf_job *job, const mf_options *options, size_t most_rows);
 void mf_print_job_list(const mf_job *jobs, size_t count, const mf_options *options);
 
@@ -36,6 +59,8 @@ typedef struct {
   mf_strings cells;
 } mf_grid;
 void mf_grid_add(mf_grid *grid, const char *format, ...) MF_PRINTF(2, 3);
+/* Adds a whole row. */
+void mf_grid_add_row(mf_grid *grid, const char *const *cells);
 /* Prints and frees it. */
 void mf_grid_print(mf_grid *grid);
 /* Adds printable text in exactly `width` columns, cut or padded on the right. */

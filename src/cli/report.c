@@ -1,15 +1,10 @@
 /* A job's summary and status, and the list of jobs. */
 #include "internal.h"
 
-static void print_json(json_t *value) {
+void mf_print_json(json_t *value) {
   json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(10));
   putchar('\n');
   json_decref(value);
-}
-
-static void add_cells(mf_grid *grid, const char *const *cells) {
-  for (size_t i = 0; i < grid->columns; i++)
-    mf_grid_add(grid, "%s", cells[i]);
 }
 
 static void add_amounts(mf_grid *grid, const mf_progress *progress) {
@@ -40,7 +35,8 @@ static void add_note(mf_grid *grid, const mf_collection *collection, const mf_pr
 
 static void print_collections(const mf_job *job, size_t most_rows) {
   mf_grid grid = {.columns = 6, .right_aligned = 0x1C};
-  add_cells(&grid, (const char *[]){"COLLECTION", "STATE", "DOCUMENTS", "SIZE", "CHUNKS", ""});
+  mf_grid_add_row(&grid,
+                  (const char *[]){"COLLECTION", "STATE", "DOCUMENTS", "SIZE", "CHUNKS", ""});
   size_t hidden = 0;
   for (size_t i = 0; i < job->count; i++) {
     const mf_collection *collection = &job->collections[i];
@@ -61,10 +57,17 @@ static void print_collections(const mf_job *job, size_t most_rows) {
   putchar('\n');
 }
 
-static void print_outcome(const mf_job *job, const mf_options *options) {
+void mf_print_outcome(const mf_job *job, const mf_options *options) {
   mf_progress progress = mf_job_progress(job);
   char *text = mf_progress_text(&progress), *log = mf_job_log_path(options, job->name);
-  if (job->finished)
+  if (job->finished && job->simulated)
+    printf("Job %s read %s (%s) in %s, in %s: %s/s, or %s a second. It wrote nothing.\n", job->name,
+           mf_noun_label(progress.documents, "document").text, mf_size_label(progress.bytes).text,
+           mf_noun_label((int64_t)job->count, "collection").text,
+           mf_duration_label(job->running_ms).text,
+           mf_size_label(progress.bytes * 1000 / mf_max(job->running_ms, 1)).text,
+           mf_noun_label(progress.documents * 1000 / mf_max(job->running_ms, 1), "document").text);
+  else if (job->finished)
     printf("Job %s %s: %s (%s) in %s, in %s.\n", job->name,
            job->state == MF_JOB_DONE ? "is done" : "found differences",
            mf_noun_label(progress.documents, "document").text, mf_size_label(progress.bytes).text,
@@ -80,7 +83,7 @@ static void print_outcome(const mf_job *job, const mf_options *options) {
     printf("Why: %s\n", reason);
     bson_free(reason);
   }
-  if (job->state >= MF_JOB_PAUSED && !job->finished)
+  if (!mf_job_is_live(job) && !job->finished)
     printf("Carry on with: mongoferry resume %s\n", job->name);
   printf("Log: %s\n", log);
   MF_FREE(text, log);
@@ -88,12 +91,12 @@ static void print_outcome(const mf_job *job, const mf_options *options) {
 
 void mf_print_job(const mf_job *job, const mf_options *options, size_t most_rows) {
   if (mf_option_on(options, MF_OPT_JSON)) {
-    print_json(mf_job_json(job, true));
+    mf_print_json(mf_job_json(job, true));
     return;
   }
   if (job->count > 0)
     print_collections(job, most_rows);
-  print_outcome(job, options);
+  mf_print_outcome(job, options);
 }
 
 void mf_print_job_list(const mf_job *jobs, size_t count, const mf_options *options) {
@@ -101,7 +104,7 @@ void mf_print_job_list(const mf_job *jobs, size_t count, const mf_options *optio
     json_t *list = json_array();
     for (size_t i = 0; i < count; i++)
       json_array_append_new(list, mf_job_json(&jobs[i], false));
-    print_json(list);
+    mf_print_json(list);
     return;
   }
   if (count == 0) {
@@ -109,7 +112,8 @@ void mf_print_job_list(const mf_job *jobs, size_t count, const mf_options *optio
     return;
   }
   mf_grid grid = {.columns = 6, .right_aligned = 0x1C};
-  add_cells(&grid, (const char *[]){"JOB", "STATE", "COPIED", "DOCUMENTS", "SIZE", "STARTED"});
+  mf_grid_add_row(&grid,
+                  (const char *[]){"JOB", "STATE", "COPIED", "DOCUMENTS", "SIZE", "STARTED"});
   for (size_t i = 0; i < count; i++) {
     mf_progress progress = mf_job_progress(&jobs[i]);
     mf_grid_add(&grid, "%s", jobs[i].name);

@@ -2,7 +2,7 @@
 #include "work.h"
 
 static bool has_indexes(const mf_copy *copy, const mf_collection *collection) {
-  return !mf_option_on(copy->setup.options, MF_OPT_SKIP_INDEXES) &&
+  return copy->setup.ends->has_target && !mf_option_on(copy->setup.options, MF_OPT_SKIP_INDEXES) &&
          mf_indexes_to_build(collection) > 0;
 }
 
@@ -18,7 +18,7 @@ typedef struct {
   mf_split_settings settings;
   mf_split split;
   mf_listed made;
-  bool with_indexes;
+  bool with_target, with_indexes;
 } preparation;
 
 static bool prepare(mf_task *task, mf_links *links) {
@@ -26,16 +26,15 @@ static bool prepare(mf_task *task, mf_links *links) {
   const mf_collection *collection = step->work->collection;
   return mf_split_collection(&links->source, collection, &step->settings, &step->split,
                              &task->err) &&
-         (collection->stage != MF_STAGE_WAITING ||
-          mf_target_prepare(&links->target, collection, step->with_indexes, &step->made,
-                            &task->err));
+         (!step->with_target || mf_target_prepare(&links->target, collection, step->with_indexes,
+                                                  &step->made, &task->err));
 }
 
-static void log_plan(const mf_collection *collection, const char *driver_reason) {
+static char *plan_text(const mf_collection *collection, const char *driver_reason) {
   const mf_totals *totals = &collection->totals;
   int64_t by_driver = totals->chunks - totals->chunks_by_tools;
   mf_text line = {0};
-  mf_text_add(&line, "plan: %s", mf_namespace_of(&collection->source).text);
+  mf_text_add(&line, "%s", mf_namespace_of(&collection->source).text);
   if (mf_end_compare(&collection->source, &collection->target) != 0)
     mf_text_add(&line, " to %s", mf_namespace_of(&collection->target).text);
   if (collection->kind == MF_VIEW)
@@ -51,8 +50,7 @@ static void log_plan(const mf_collection *collection, const char *driver_reason)
     mf_text_add(&line, ", %s through the driver", mf_noun_label(by_driver, "chunk").text);
   if (by_driver > 0 && !mf_equal(driver_reason, mf_reason_engine))
     mf_text_add(&line, " (%s)", driver_reason);
-  mf_log(mf_log_level_of(collection), "%s", line.data);
-  bson_free(line.data);
+  return line.data;
 }
 
 static void adopt(preparation *step) {
@@ -61,26 +59,25 @@ static void adopt(preparation *step) {
   bool anew = collection->stage != MF_STAGE_WAITING;
   if (anew) {
     mf_store_forget_chunks(copy->setup.store, collection);
-    collection->totals = (mf_totals){0};
-  } else {
+
+  } else if (step->with_target) {
     mf_end planned = collection->target;
     collection->target = step->made.end;
     step->made.end = planned;
     collection->indexed_first = step->with_indexes;
+    mf_store_record_prepared(copy->setup.store, collection);
   }
-  mf_replace(&collection->method, step->split.method);
-  collection->estimated_documents = step->split.documents;
-  collection->estimated_bytes = step->split.bytes;
+  mf_split_adopt(collection, &step->split);
   for (size_t i = 0; i < step->split.count; i++) {
     mf_chunk *chunk = &step->split.chunks[i];
     chunk->state = anew ? MF_CHUNK_TOUCHED : MF_CHUNK_UNTOUCHED;
-    mf_totals_add(&collection->totals, chunk, 1);
+
     mf_store_put_chunk(copy->setup.store, collection, chunk);
     mf_copy_add_chunk(copy, collection, chunk);
   }
-  log_plan(collection, step->split.driver_reason);
-  if (collection->totals.chunks_by_tools == 0 && !collection->driver_reason)
-    collection->driver_reason = bson_strdup(step->split.driver_reason);
+  char *plan = plan_text(collection, step->split.driver_reason);
+  mf_log(mf_log_level_of(collection), "plan: %s", plan);
+  bson_free(plan);
   mf_copy_advance(copy, collection, MF_STAGE_COPYING);
 }
 
@@ -99,18 +96,14 @@ static void prepared(mf_task *task) {
 
 void mf_prepare_start(mf_work *work) {
   const mf_copy *copy = work->copy;
-  bool by_driver = work->collection->driver_reason != NULL;
+  const mf_copy_setup *setup = &copy->setup;
   preparation *step = bson_malloc0(sizeof *step);
   step->task = (mf_task){.work = prepare, .done = prepared, .data = step};
   step->work = work;
   step->with_indexes = has_indexes(copy, work->collection) && mf_indexes_go_first(work->collection);
-  step->settings = (mf_split_settings){
-      .chunk_bytes = mf_option_number(copy->setup.options, MF_OPT_CHUNK_SIZE_MB) * MF_MB,
-      .workers = copy->pools[by_driver ? MF_DRIVE : MF_RESTORE].limit,
-      .spool_limit = by_driver ? 0 : copy->setup.spool->limit,
-      .may_scan = by_driver && work->collection->stage == MF_STAGE_WAITING,
-      .source = &copy->setup.ends->source,
-  };
+  step->with_target = setup->ends->has_target && work->collection->stage == MF_STAGE_WAITING;
+  step->settings =
+      mf_split_settings_for(work->collection, setup->options, setup->ends, setup->spool->limit);
   mf_crew_start(copy->setup.ends->crew, &step->task);
 }
 

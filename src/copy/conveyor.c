@@ -113,7 +113,7 @@ mf_conveyor *mf_conveyor_new(const mf_uri *target, int64_t memory, const mf_pace
   mf_conveyor *conveyor = bson_malloc0(sizeof *conveyor);
   conveyor->target = target;
   conveyor->budget = memory;
-  conveyor->copies = COPIES + (target->compressors ? COPIES_TO_COMPRESS : 0);
+  conveyor->copies = COPIES + (target && target->compressors ? COPIES_TO_COMPRESS : 0);
   conveyor->end = &conveyor->first;
   conveyor->pacer = *pacer;
   BSON_ASSERT(uv_mutex_init(&conveyor->mutex) == 0);
@@ -141,6 +141,15 @@ void mf_conveyor_fix_writers(mf_conveyor *conveyor, int64_t writers) {
   uv_cond_broadcast(&conveyor->for_writers);
   uv_cond_broadcast(&conveyor->for_readers);
   uv_mutex_unlock(&conveyor->mutex);
+}
+
+int64_t mf_conveyor_writers(mf_conveyor *conveyor, int64_t *writing, int64_t *queued) {
+  uv_mutex_lock(&conveyor->mutex);
+  int64_t writers = conveyor->pacer.writers;
+  *writing = conveyor->writing;
+  *queued = conveyor->queued;
+  uv_mutex_unlock(&conveyor->mutex);
+  return writers;
 }
 
 int64_t mf_conveyor_readers(mf_conveyor *conveyor) {

@@ -18,10 +18,12 @@ typedef struct {
   mf_error err;
 } mf_lane;
 
+/* In a simulation there is no target. */
 mf_conveyor *mf_conveyor_new(const mf_uri *target, int64_t memory, const mf_pacer *pacer);
 /* No lane may have pages pending. */
 void mf_conveyor_free(mf_conveyor *conveyor);
 void mf_conveyor_fix_writers(mf_conveyor *conveyor, int64_t writers);
+int64_t mf_conveyor_writers(mf_conveyor *conveyor, int64_t *writing, int64_t *queued);
 /* How many readers it takes to keep the writers busy. */
 int64_t mf_conveyor_readers(mf_conveyor *conveyor);
 

@@ -4,6 +4,7 @@
 /* libmongoc holds a reply twice, or three times if it is compressed. Written at once, a tiny
  * collection's page is held up to six times, and may be larger than its estimate. */
 enum { COPIES_TO_READ = 2, COPIES_OF_TINY = 6, TINY_SLACK = 64 * 1024 };
+enum { LIMITED_PAGES_A_SECOND = 4, MOST_IN_SIMULATED_PAGE = 100000 };
 
 typedef struct {
   mf_task task;
@@ -26,19 +27,39 @@ static mf_existing_rule existing_rule(const mf_options *options) {
                                                 : MF_EXISTING_IS_OURS;
 }
 
+/* Under a rate limit, small pages keep the load even. */
+static int64_t most_in_page(const mf_work *work) {
+  const mf_ends *ends = work->copy->setup.ends;
+  int64_t most = ends->has_target ? ends->target.largest_batch : MOST_IN_SIMULATED_PAGE;
+  int64_t size = mf_max(mf_document_bytes(work->collection), 1);
+  int64_t rate = mf_throttle_rate(work->copy->throttle, size);
+  return rate > 0 ? mf_clamp(rate / size / LIMITED_PAGES_A_SECOND, 1, most) : most;
+}
+
+static void reserve(mf_work *work, int64_t bytes) {
+  work->gauge.doing = MF_WAITS_FOR_MEMORY;
+  mf_conveyor_reserve(work->copy->conveyor, bytes);
+  work->gauge.doing = MF_AT_WORK;
+}
+
 /* Memory is set aside before each read, for the largest page that the server could answer with. */
 static bool move_pages(drive *step, mf_conn *source, const mf_read *read, mf_lane *lane) {
-  mf_copy *copy = step->work->copy;
+  mf_work *work = step->work;
+  mf_copy *copy = work->copy;
   mf_error *err = &step->task.err;
   int64_t for_any_page = MF_LARGEST_PAGE * (COPIES_TO_READ + (source->uri->compressors != NULL));
-  int64_t tiny_page = step->work->step == MF_DRIVE_TINY ? step->work->chunk.weight + TINY_SLACK : 0;
+  int64_t tiny_page = work->step == MF_DRIVE_TINY ? work->chunk.weight + TINY_SLACK : 0;
   int64_t reserved = tiny_page > 0 ? tiny_page * COPIES_OF_TINY : for_any_page;
-  mf_conveyor_reserve(copy->conveyor, reserved);
+  reserve(work, reserved);
   mf_reader reader;
   mf_reader_open(&reader, source, read, err);
   mf_page page;
   bool ok = true;
   for (; ok && mf_reader_next(&reader, &page); tiny_page = 0) {
+    mf_throttle_pass(copy->throttle, MF_READS | MF_WRITES, reader.tally.bytes - work->gauge.bytes,
+                     page.count, &work->gauge);
+    reader.read.most_documents = most_in_page(work);
+    work->gauge.doing = MF_WAITS_FOR_TARGET;
     /* Its only page is written here, so that many tiny collections do not queue for few writers. */
     if (reader.ended && page.length <= tiny_page) {
       ok = mf_sink_write(&lane->sink, &page, err);
@@ -50,7 +71,7 @@ static bool move_pages(drive *step, mf_conn *source, const mf_read *read, mf_lan
          (!copy->failed || mf_fail(err, "the job has stopped"));
     reserved = ok && !reader.ended ? for_any_page : 0;
     if (reserved > 0)
-      mf_conveyor_reserve(copy->conveyor, reserved);
+      reserve(work, reserved);
   }
   mf_conveyor_refund(copy->conveyor, reserved);
   step->tally = reader.tally;
@@ -77,13 +98,14 @@ static bool copy_chunk(mf_task *task, mf_links *links) {
                   .digests = mf_collection_is_merged(collection),
                   .document_bytes = mf_document_bytes(collection),
                   .page_size = mf_option_number(setup->options, MF_OPT_PAGE_SIZE),
-                  .most_documents = setup->ends->target.largest_batch};
+                  .most_documents = most_in_page(work)};
   mf_lane lane = {.sink = {.conn = &links->target,
                            .server = &setup->ends->target,
                            .db = collection->target.db,
                            .collection = to.text,
                            .rule = existing_rule(setup->options),
                            .ordered = read.natural_order,
+                           .discards = !setup->ends->has_target,
                            .ignores_validator = mf_has_validator(collection),
                            .expects_existing = work->chunk.repeated}};
   bool ok = move_pages(step, &links->source, &read, &lane);

@@ -8,6 +8,8 @@ static void (*const starters[MF_STEP_COUNT])(mf_work *work) = {
     [MF_INDEX] = mf_index_start,          [MF_PREPARE] = mf_prepare_start,
 };
 
+enum { PATROL_MS = 100 };
+
 static void dispatch(uv_idle_t *dispatcher);
 
 /* Waits for the loop's turn to end, so that many changes share one commit. */
@@ -55,7 +57,22 @@ static void free_work(mf_work *work) {
   bson_free(work);
 }
 
+static mf_work *take(mf_copy *copy, mf_step_kind step) {
+  mf_work *work = mf_pool_take(&copy->pools[step]);
+  work->began_ms = mf_steady_ms();
+  work->gauge.bytes = work->gauge.documents = 0;
+  work->gauge.doing = MF_AT_WORK;
+  work->next = copy->running;
+  copy->running = work;
+  return work;
+}
+
 static void leave_pool(mf_work *work) {
+  mf_work **link = &work->copy->running;
+  while (*link != work)
+    link = &(*link)->next;
+  *link = work->next;
+  mf_replace(&work->fault, NULL);
   mf_pool_release(&work->copy->pools[work->step]);
   mf_dispatch_soon(work->copy);
 }
@@ -144,83 +161,8 @@ void mf_copy_add_chunk(mf_copy *copy, mf_collection *collection, mf_chunk *chunk
   enqueue(work, fresh ? MF_DUMP : MF_DRIVE);
 }
 
-void mf_copy_kill_children(mf_copy *copy) {
-  for (mf_work *work = copy->with_tools; work; work = work->next)
-    mf_transfer_kill(work->transfer);
-}
-
-static void stop_job(mf_copy *copy, const mf_error *err) {
-  if (copy->failed)
-    return;
-  copy->failure = *err;
-  copy->failed = true;
-  mf_copy_kill_children(copy);
-  mf_dispatch_soon(copy);
-}
-
-static void stop_collection(mf_copy *copy, mf_collection *collection, const mf_error *err) {
-  if (collection->error)
-    return;
-  mf_log_error(err);
-  collection->error = mf_printable(err->message);
-  mf_store_put_collection(copy->setup.store, collection);
-}
-
-static void wake_delayed(uv_timer_t *timer) {
-  mf_copy *copy = timer->data;
-  uint64_t now = uv_now(timer->loop), soonest = UINT64_MAX;
-  for (mf_work **link = &copy->delayed; *link;) {
-    mf_work *work = *link;
-    if (work->not_before <= now) {
-      *link = work->next;
-      enqueue(work, work->step);
-    } else {
-      soonest = BSON_MIN(soonest, work->not_before);
-      link = &work->next;
-    }
-  }
-  if (copy->delayed)
-    uv_timer_start(timer, wake_delayed, soonest - now, 0);
-}
-
-static void delay(mf_work *work, mf_step_kind step, int64_t milliseconds) {
-  mf_copy *copy = work->copy;
-  leave_pool(work);
-  leave_spool(work);
-  work->step = step;
-  work->not_before = uv_now(copy->setup.loop) + (uint64_t)milliseconds;
-  work->next = copy->delayed;
-  copy->delayed = work;
-  wake_delayed(&copy->retry_timer);
-}
-
-static bool is_abandoned(const mf_work *work) {
+bool mf_work_is_abandoned(const mf_work *work) {
   return work->collection->error || work->copy->tracks[work->collection->position].needs_new_chunks;
-}
-
-void mf_work_fail(mf_work *work, mf_step_kind retry, const mf_error *cause) {
-  mf_copy *copy = work->copy;
-  mf_error err = *cause;
-  if (work->chunk.bounds)
-    mf_context(&err, "%s, chunk %" PRId64, mf_namespace_of(&work->collection->source).text,
-               work->chunk.number + 1);
-  mf_track *track = &copy->tracks[work->collection->position];
-  if (err.code == MF_CODE_STALE_PLAN && !track->needs_new_chunks) {
-    track->needs_new_chunks = true;
-    mf_log(MF_WARNING, "%s, so it is split anew by _id; what is copied stays", err.message);
-  } else if (copy->failed || is_abandoned(work)) {
-    mf_log(MF_DEBUG, "%s", err.message);
-  } else if (!err.retryable) {
-    stop_collection(copy, work->collection, &err);
-  } else if (++work->failures > mf_option_number(copy->setup.options, MF_OPT_RETRIES)) {
-    /* A fault that does not pass is seldom one collection's alone. */
-    mf_context(&err, "gave up after %s", mf_noun_label(work->failures, "attempt").text);
-    stop_job(copy, &err);
-  } else {
-    delay(work, retry, mf_retry_delay(&err, work->failures));
-    return;
-  }
-  mf_work_finish(work);
 }
 
 static void mark_touched(mf_work *work) {
@@ -231,65 +173,87 @@ static void mark_touched(mf_work *work) {
   mf_work_save_chunk(work, &before);
 }
 
-/* Takes what may start in one pool onto the end of a list, and returns the list's new end. */
-static mf_work **admit(mf_copy *copy, mf_step_kind step, mf_work **end) {
-  mf_pool *pool = &copy->pools[step];
-  /* A chunk that is being dumped counts as running, so a pause sees it restored. */
-  if (copy->failed || (copy->pausing && step != MF_RESTORE))
-    return end;
-  for (mf_work *work = mf_pool_peek(pool); work; work = mf_pool_peek(pool)) {
-    if (is_abandoned(work)) {
-      mf_work_finish(mf_pool_take(pool));
-      continue;
-    }
-    if (step == MF_DUMP && !mf_dump_admit(work))
-      break;
-    mf_pool_take(pool);
-    if (work->chunk.bounds && step != MF_DUMP)
-      mark_touched(work);
-    work->next = NULL;
-    *end = work;
-    end = &work->next;
-  }
-  return end;
+/* A chunk that is being dumped counts as running, so a hold sees it restored. */
+static bool is_held(const mf_copy *copy, mf_step_kind step) {
+  return copy->failed || (copy->hold && step != MF_RESTORE);
 }
 
-static bool has_nothing_to_wait_for(const mf_copy *copy) {
-  bool stopping = copy->failed || copy->pausing;
-  for (int step = 0; step < MF_STEP_COUNT; step++) {
-    bool will_start = !stopping || (step == MF_RESTORE && !copy->failed);
-    if (copy->pools[step].running > 0 || (will_start && copy->pools[step].waiting > 0))
-      return false;
+static const char *why_not_now(mf_work *work) {
+  if (work->step == MF_DUMP)
+    return mf_dump_admit(work);
+  /* Each restore that fails leaves its chunk to the driver. */
+  return work->step == MF_RESTORE && mf_copy_waits_for_server(work->copy)
+             ? "a server is being waited for"
+             : NULL;
+}
+
+typedef struct {
+  mf_work **items;
+  size_t count;
+} work_list;
+
+static void admit(mf_copy *copy, mf_step_kind step, work_list *starting) {
+  copy->holds_back[step] = is_held(copy, step) ? copy->hold : NULL;
+  for (mf_work *work; !is_held(copy, step) && (work = mf_pool_peek(&copy->pools[step]));) {
+    if (mf_work_is_abandoned(work)) {
+      mf_work_finish(take(copy, step));
+      continue;
+    }
+    copy->holds_back[step] = why_not_now(work);
+    if (copy->holds_back[step])
+      return;
+    *MF_PUSH(starting->items, starting->count) = take(copy, step);
+    if (work->chunk.bounds && step != MF_DUMP)
+      mark_touched(work);
   }
-  return stopping || !copy->delayed;
+}
+
+bool mf_copy_is_at_rest(const mf_copy *copy) {
+  for (int step = 0; step < MF_STEP_COUNT; step++)
+    if (!is_held(copy, step) && copy->pools[step].waiting > 0)
+      return false;
+  return !copy->running;
+}
+
+static bool has_ended(const mf_copy *copy) {
+  size_t waiting = 0;
+  for (int step = 0; step < MF_STEP_COUNT; step++)
+    waiting += copy->pools[step].waiting;
+  return mf_copy_is_at_rest(copy) && (waiting == 0 || copy->failed || copy->pausing);
 }
 
 static void dispatch(uv_idle_t *dispatcher) {
   mf_copy *copy = dispatcher->data;
+  mf_wake_delayed(copy);
   uv_idle_stop(dispatcher);
   mf_workers_adapt(copy);
-  mf_work *starting = NULL, **end = &starting;
+  work_list starting = {0};
   for (int step = 0; step < MF_STEP_COUNT; step++)
-    end = admit(copy, step, end);
+    admit(copy, step, &starting);
   mf_error err;
   if (!mf_store_commit(copy->setup.store, &err))
-    stop_job(copy, &err);
-  while (starting) {
-    mf_work *work = starting;
-    starting = work->next;
-    if (copy->failed)
-      mf_work_finish(work);
-    else
-      starters[work->step](work);
-  }
-  copy->idle = has_nothing_to_wait_for(copy);
+    mf_copy_stop(copy, &err);
+  for (size_t i = 0; i < starting.count; i++)
+    (copy->failed ? mf_work_finish : starters[starting.items[i]->step])(starting.items[i]);
+  bson_free(starting.items);
+  copy->idle = has_ended(copy);
   if (copy->idle)
     uv_stop(dispatcher->loop);
 }
 
+static void patrol(uv_timer_t *timer) {
+  mf_copy *copy = timer->data;
+  mf_wake_delayed(copy);
+  for (mf_work *work = copy->running; work; work = work->next)
+    if (work->transfer)
+      mf_tool_patrol(work);
+}
+
 static void take_up(mf_copy *copy, mf_collection *collection) {
   mf_replace(&collection->error, NULL);
-  if (collection->stage == MF_STAGE_WAITING) {
+  /* A recovery leaves a collection without chunks if the snapshot is from before its split. */
+  if (collection->stage == MF_STAGE_WAITING ||
+      (collection->stage == MF_STAGE_COPYING && collection->totals.chunks == 0)) {
     enqueue(new_work(copy, collection), MF_PREPARE);
     mf_store_put_collection(copy->setup.store, collection);
     return;
@@ -298,7 +262,7 @@ static void take_up(mf_copy *copy, mf_collection *collection) {
   size_t count = 0;
   mf_error err;
   if (!mf_store_load_chunks(copy->setup.store, collection, &chunks, &count, &err))
-    stop_job(copy, &err);
+    mf_copy_stop(copy, &err);
   for (size_t i = 0; i < count; i++)
     mf_copy_add_chunk(copy, collection, &chunks[i]);
   mf_chunks_free(chunks, count);
@@ -312,9 +276,16 @@ bool mf_copy_needs_tools(const mf_job *job) {
   return false;
 }
 
-void mf_copy_pause(mf_copy *copy) {
-  copy->pausing = true;
+void mf_copy_hold(mf_copy *copy, const char *why) {
+  if (copy->pausing || copy->hold == why)
+    return;
+  copy->hold = why;
   mf_dispatch_soon(copy);
+}
+
+void mf_copy_pause(mf_copy *copy) {
+  mf_copy_hold(copy, "the job is pausing");
+  copy->pausing = true;
 }
 
 mf_copy *mf_copy_new(const mf_copy_setup *setup) {
@@ -322,8 +293,9 @@ mf_copy *mf_copy_new(const mf_copy_setup *setup) {
   copy->setup = *setup;
   copy->tracks = bson_malloc0(setup->job->count * sizeof(mf_track));
   uv_idle_init(setup->loop, &copy->dispatcher);
-  uv_timer_init(setup->loop, &copy->retry_timer);
-  copy->dispatcher.data = copy->retry_timer.data = copy;
+  uv_timer_init(setup->loop, &copy->patrol);
+  copy->dispatcher.data = copy->patrol.data = copy;
+  uv_timer_start(&copy->patrol, patrol, PATROL_MS, PATROL_MS);
   mf_workers_choose(copy);
   mf_dispatch_soon(copy);
   return copy;
@@ -335,11 +307,6 @@ static void free_unstarted(mf_copy *copy) {
       free_work(mf_pool_take(&copy->pools[step]));
     mf_pool_clear(&copy->pools[step]);
   }
-  while (copy->delayed) {
-    mf_work *work = copy->delayed;
-    copy->delayed = work->next;
-    free_work(work);
-  }
 }
 
 static void free_copy(uv_handle_t *dispatcher) {
@@ -347,8 +314,8 @@ static void free_copy(uv_handle_t *dispatcher) {
   MF_FREE(copy->tracks, copy);
 }
 
-static void close_dispatcher(uv_handle_t *retry_timer) {
-  mf_copy *copy = retry_timer->data;
+static void close_dispatcher(uv_handle_t *timer) {
+  mf_copy *copy = timer->data;
   uv_close((uv_handle_t *)&copy->dispatcher, free_copy);
 }
 
@@ -363,9 +330,10 @@ bool mf_copy_run(mf_copy *copy, mf_error *err) {
     uv_run(copy->setup.loop, UV_RUN_DEFAULT);
   free_unstarted(copy);
   mf_conveyor_free(copy->conveyor);
+  mf_throttle_free(copy->throttle);
   *err = copy->failure;
   bool ok = !copy->failed;
   uv_idle_stop(&copy->dispatcher);
-  uv_close((uv_handle_t *)&copy->retry_timer, close_dispatcher);
+  uv_close((uv_handle_t *)&copy->patrol, close_dispatcher);
   return ok;
 }

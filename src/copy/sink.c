@@ -335,7 +335,7 @@ bool mf_sink_write(mf_sink *sink, const mf_page *page, mf_error *err) {
   bson_t view, *batch = &view;
   uint32_t count = page->count;
   BSON_ASSERT(bson_init_static(batch, page->array, page->length));
-  if (count == 0)
+  if (count == 0 || sink->discards)
     return true;
   if (sink->rule == MF_EXISTING_IS_OURS && !sink->expects_existing &&
       !any_would_be_stamped(sink, batch)) {

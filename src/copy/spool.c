@@ -9,6 +9,14 @@ enum { ALLOWANCE_FACTOR = 2, GENEROUS_SHARES = 64 };
  * small documents, gzip with no compression saves it a third of its time. */
 enum { LARGEST_GZIPPED_DOCUMENT = 2048 };
 
+static int64_t spare_part(int64_t free_disk) {
+  return mf_min(free_disk / 4, most_spare_disk);
+}
+
+int64_t mf_spool_limit(int64_t asked, int64_t free_disk) {
+  return asked > 0 ? mf_min(asked, free_disk - spare_part(free_disk)) : free_disk / 2;
+}
+
 bool mf_spool_open(mf_spool *spool, const char *folder, int64_t limit, mf_error *err) {
   mf_path_remove(folder);
   /* What cannot be removed is another user's, who could read whatever went into it. */
@@ -18,8 +26,8 @@ bool mf_spool_open(mf_spool *spool, const char *folder, int64_t limit, mf_error 
     return false;
   int64_t free_disk = mf_max(mf_disk_free(folder), 0);
   *spool = (mf_spool){.folder = bson_strdup(folder),
-                      .spare_disk = mf_min(free_disk / 4, most_spare_disk)};
-  spool->limit = limit > 0 ? mf_min(limit, free_disk - spool->spare_disk) : free_disk / 2;
+                      .limit = mf_spool_limit(limit, free_disk),
+                      .spare_disk = spare_part(free_disk)};
   return true;
 }
 

@@ -2,8 +2,6 @@
 #ifndef MONGOFERRY_COPY_WORK_H
 #define MONGOFERRY_COPY_WORK_H
 
-#include <stdatomic.h>
-
 #include "conveyor.h"
 #include "pool.h"
 #include "spool.h"
@@ -26,11 +24,20 @@ struct mf_work {
   mf_collection *collection;
   mf_chunk chunk; /* its bounds are NULL for a collection's step */
   mf_step_kind step;
-  int64_t failures;
-  uint64_t not_before; /* loop time */
   mf_spooled *spooled;
   mf_transfer *transfer; /* while a tool runs */
-  mf_work *next;         /* among the starting, the delayed or those with a tool */
+  mf_work *next;         /* among the running */
+  int64_t began_ms;      /* its present step */
+  mf_gauge gauge;
+
+  mf_attempts attempts;
+  int64_t hangs; /* of its dumps */
+  /* While it waits to try again it keeps its place in the pool, so that an outage does not draw in
+   * every other chunk. */
+  char *fault;
+  bool waits_for_server;
+  int64_t not_before_ms;
+  mf_step_kind retry;
 };
 
 /* What the scheduler knows of a collection beyond what is saved. */
@@ -42,13 +49,16 @@ typedef struct {
 struct mf_copy {
   mf_copy_setup setup;
   mf_pool pools[MF_STEP_COUNT];
-  int64_t insertion_workers, fixed_readers;
   mf_conveyor *conveyor;
-  mf_work *delayed, *with_tools;
-  size_t uncopied;  /* collections that still have documents to write */
-  mf_track *tracks; /* by position */
+  mf_throttle *throttle;
+  mf_work *running;
+  const char *holds_back[MF_STEP_COUNT]; /* why a pool with room starts nothing, or NULL */
+  int64_t broken_collections;            /* whose tools would not work */
+  size_t uncopied;                       /* collections that still have documents to write */
+  mf_track *tracks;                      /* by position */
   uv_idle_t dispatcher;
-  uv_timer_t retry_timer;
+  uv_timer_t patrol;
+  const char *hold; /* why nothing new starts, or NULL */
   bool pausing, idle;
   atomic_bool failed;
   mf_error failure;
@@ -57,7 +67,7 @@ struct mf_copy {
 /* A running step ends with exactly one of these. */
 void mf_work_finish(mf_work *work);
 void mf_work_pass_on(mf_work *work, mf_step_kind next);
-/* After a passing fault the work goes to `retry`, with a delay. */
+/* After a passing fault the work goes to `retry`, with a delay. In faults.c. */
 void mf_work_fail(mf_work *work, mf_step_kind retry, const mf_error *cause);
 
 void mf_work_finish_chunk(mf_work *work, const mf_tally *tally);
@@ -73,6 +83,13 @@ mf_level mf_log_level_of(const mf_collection *collection);
 bool mf_is_tiny_collection(const mf_collection *collection);
 
 void mf_dispatch_soon(mf_copy *copy);
+bool mf_work_is_abandoned(const mf_work *work);
+
+/* faults.c */
+void mf_copy_stop(mf_copy *copy, const mf_error *err);
+/* Queues again the works whose wait is over, or pointless. */
+void mf_wake_delayed(mf_copy *copy);
+bool mf_copy_waits_for_server(const mf_copy *copy);
 
 /* workers.c */
 void mf_workers_choose(mf_copy *copy);
@@ -86,9 +103,11 @@ void mf_index_start(mf_work *work);
 int64_t mf_builds_after_copy(const mf_copy *copy, const mf_collection *collection);
 
 /* tools_engine.c */
-/* Whether the dump can start now. If so it has its share of the spool, or has none and will pass
- * the chunk to the driver. */
-bool mf_dump_admit(mf_work *work);
+/* Why the dump cannot start now. With NULL it has its share of the spool, or has none and will
+ * pass the chunk to the driver. */
+const char *mf_dump_admit(mf_work *work);
+/* Has the work's tool replaced if it has hung. */
+void mf_tool_patrol(mf_work *work);
 void mf_dump_step_start(mf_work *work);
 void mf_restore_step_start(mf_work *work);
 

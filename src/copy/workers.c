@@ -9,8 +9,8 @@ enum {
   MOST_CHOSEN_READERS = 16
 };
 
-static int64_t given_or(const mf_copy *copy, mf_option_id option, int64_t fallback) {
-  int64_t given = mf_option_number(copy->setup.options, option);
+static int64_t given_or(const mf_options *options, mf_option_id option, int64_t fallback) {
+  int64_t given = mf_option_number(options, option);
   return given > 0 ? given : fallback;
 }
 
@@ -34,51 +34,69 @@ static bool host_is_busy(void) {
   return busy;
 }
 
+/* Other processes work while one connects or ends. */
+static int64_t processes(int64_t fewest) {
+  return mf_clamp(uv_available_parallelism() / 2, fewest, 8);
+}
+
+static int64_t restore_workers(const mf_options *options, const mf_ends *ends) {
+  return given_or(options, MF_OPT_RESTORE_WORKERS, processes(ends->target.is_distant ? 3 : 1));
+}
+
+static int64_t read_workers(const mf_options *options, const mf_ends *ends, int64_t wanted) {
+  return given_or(options, MF_OPT_READ_WORKERS,
+                  mf_clamp(wanted, ends->source.is_distant ? 4 : 2, MOST_CHOSEN_READERS));
+}
+
+static int64_t byte_limit(const mf_options *options) {
+  return mf_option_number(options, MF_OPT_RATE_MB) * MF_MB;
+}
+
+void mf_copy_configure(mf_copy *copy) {
+  const mf_options *options = copy->setup.options;
+  const mf_ends *ends = copy->setup.ends;
+  int64_t writers = mf_option_number(options, MF_OPT_DRIVER_WORKERS);
+  copy->pools[MF_DUMP].limit = given_or(options, MF_OPT_DUMP_WORKERS, processes(2));
+  copy->pools[MF_RESTORE].limit = restore_workers(options, ends);
+  copy->pools[MF_DRIVE_TINY].limit = writers > 0 ? writers : mf_round_trips_at_once(ends);
+  if (writers > 0)
+    mf_conveyor_fix_writers(copy->conveyor, writers);
+  if (!copy->failed)
+    mf_throttle_set(copy->throttle, byte_limit(options),
+                    mf_option_number(options, MF_OPT_RATE_DOCUMENTS));
+  mf_dispatch_soon(copy);
+}
+
 void mf_workers_choose(mf_copy *copy) {
   const mf_ends *ends = copy->setup.ends;
   bool far_target = ends->target.is_distant;
-  int64_t half_the_cores = uv_available_parallelism() / 2;
-  int64_t writers = far_target ? DISTANT_WRITERS : NEAR_WRITERS;
-  mf_pool *pools = copy->pools;
-  /* Other processes work while one connects or ends. */
-  pools[MF_DUMP].limit = given_or(copy, MF_OPT_DUMP_WORKERS, mf_clamp(half_the_cores, 2, 8));
-  pools[MF_RESTORE].limit =
-      given_or(copy, MF_OPT_RESTORE_WORKERS, mf_clamp(half_the_cores, far_target ? 3 : 1, 8));
-  copy->insertion_workers = mf_option_number(copy->setup.options, MF_OPT_INSERTION_WORKERS);
-  copy->fixed_readers = mf_option_number(copy->setup.options, MF_OPT_READ_WORKERS);
-  pools[MF_PREPARE].limit = mf_round_trips_at_once(ends);
-  pools[MF_DRIVE_TINY].limit = given_or(copy, MF_OPT_DRIVER_WORKERS, mf_round_trips_at_once(ends));
-  pools[MF_INDEX].limit = INDEX_WORKERS;
-  mf_pacer pacer = {.writers = given_or(copy, MF_OPT_DRIVER_WORKERS, writers),
-                    .fixed = mf_option_number(copy->setup.options, MF_OPT_DRIVER_WORKERS) > 0,
+  copy->pools[MF_PREPARE].limit = mf_round_trips_at_once(ends);
+  copy->pools[MF_INDEX].limit = INDEX_WORKERS;
+  mf_pacer pacer = {.writers = far_target ? DISTANT_WRITERS : NEAR_WRITERS,
                     .host_is_busy = far_target ? NULL : host_is_busy};
   copy->conveyor = mf_conveyor_new(
       ends->target_uri, mf_option_number(copy->setup.options, MF_OPT_MEMORY_MB) * MF_MB, &pacer);
+  copy->throttle = mf_throttle_new();
+  mf_copy_configure(copy);
 }
 
 void mf_workers_adapt(mf_copy *copy) {
-  int64_t fewest = copy->setup.ends->source.is_distant ? 4 : 2;
-  int64_t chosen = mf_clamp(mf_conveyor_readers(copy->conveyor), fewest, MOST_CHOSEN_READERS);
-  copy->pools[MF_DRIVE].limit = copy->fixed_readers > 0 ? copy->fixed_readers : chosen;
+  copy->pools[MF_DRIVE].limit =
+      read_workers(copy->setup.options, copy->setup.ends, mf_conveyor_readers(copy->conveyor));
 }
 
-void mf_copy_resize(mf_copy *copy, mf_option_id workers, int64_t count) {
-  switch (workers) {
-  case MF_OPT_DUMP_WORKERS:
-    copy->pools[MF_DUMP].limit = count;
-    break;
-  case MF_OPT_RESTORE_WORKERS:
-    copy->pools[MF_RESTORE].limit = count;
-    break;
-  case MF_OPT_INSERTION_WORKERS:
-    copy->insertion_workers = count;
-    break;
-  case MF_OPT_READ_WORKERS:
-    copy->fixed_readers = count;
-    break;
-  default:
-    copy->pools[MF_DRIVE_TINY].limit = count;
-    mf_conveyor_fix_writers(copy->conveyor, count);
-  }
-  mf_dispatch_soon(copy);
+mf_split_settings mf_split_settings_for(const mf_collection *collection, const mf_options *options,
+                                        const mf_ends *ends, int64_t spool_limit) {
+  bool by_driver = collection->driver_reason != NULL;
+  int64_t readers = mf_option_number(options, MF_OPT_DRIVER_WORKERS) / 3;
+  return (mf_split_settings){
+      .chunk_bytes = mf_option_number(options, MF_OPT_CHUNK_SIZE_MB) * MF_MB,
+      .workers = by_driver ? read_workers(options, ends, readers) : restore_workers(options, ends),
+      .spool_limit = by_driver ? 0 : spool_limit,
+      .rate_limit =
+          mf_rate_in_bytes(byte_limit(options), mf_option_number(options, MF_OPT_RATE_DOCUMENTS),
+                           mf_document_bytes(collection)),
+      .may_scan = by_driver && collection->stage == MF_STAGE_WAITING,
+      .source = &ends->source,
+  };
 }

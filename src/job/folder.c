@@ -23,15 +23,74 @@ bool mf_job_paths_find(mf_job_paths *paths, const mf_options *options, const cha
     return false;
   paths->folder = bson_strdup_printf("%s/jobs/%s", paths->home, name);
   paths->lock = mf_path_join(paths->folder, "lock");
-  paths->state = mf_path_join(paths->folder, "state.db");
+
   paths->spool = mf_path_join(paths->folder, "spool");
   paths->log = mf_path_join(paths->folder, "job.log");
   return true;
 }
 
 void mf_job_paths_clear(mf_job_paths *paths) {
-  MF_FREE(paths->home, paths->folder, paths->lock, paths->state, paths->log, paths->spool);
+  MF_FREE(paths->home, paths->folder, paths->lock, paths->log, paths->spool);
   *paths = (mf_job_paths){0};
+}
+
+bool mf_job_paths_expect(mf_job_paths *paths, const mf_options *options, const char *name,
+                         mf_error *err) {
+  return mf_job_paths_find(paths, options, name, err) &&
+         (mf_store_exists(paths->folder) || mf_fail_no_such_job(options, name, err));
+}
+
+bool mf_job_exists(const mf_options *options, const char *name, mf_error *err) {
+  mf_job_paths paths = {0};
+  bool exists = mf_job_paths_expect(&paths, options, name, err);
+  mf_job_paths_clear(&paths);
+  return exists;
+}
+
+bool mf_job_is_running(const mf_options *options, const char *name) {
+  mf_job_paths paths = {0};
+  mf_error unused;
+  bool running = mf_job_paths_find(&paths, options, name, &unused) && mf_lock_is_held(paths.lock);
+  mf_job_paths_clear(&paths);
+  return running;
+}
+
+bool mf_job_lock(const mf_job_paths *paths, const char *name, uv_file *lock, mf_error *err) {
+  if (mf_lock_take(paths->lock, false, lock, err))
+    return true;
+  if (err->code == UV_EBUSY) {
+    mf_fail(err, "job %s is running in another process", name);
+    mf_hint(err,
+            "see how far it is with: mongoferry status %s; or stop it with: mongoferry pause %s",
+            name, name);
+    err->code = UV_EBUSY;
+  }
+  return false;
+}
+
+mf_exit mf_exit_for(const mf_error *err) {
+  return err->code == UV_EBUSY       ? MF_EXIT_BUSY
+         : err->code == UV_ETIMEDOUT ? MF_EXIT_FAILED
+                                     : MF_EXIT_REFUSED;
+}
+
+/* Like 20270102-150405-9f3c. */
+char *mf_job_new_name(const mf_options *options) {
+  if (mf_option_text(options, MF_OPT_JOB))
+    return bson_strdup(mf_option_text(options, MF_OPT_JOB));
+  uint8_t random[2] = {0};
+  uv_random(NULL, NULL, random, sizeof random, 0, NULL);
+  mf_label now = mf_time_label(mf_now_ms());
+  mf_text name = {0};
+  for (const char *c = now.text; *c; c++)
+    if (*c != '-' && *c != ':')
+      mf_text_add(&name, "%c", *c == 'T' || *c == 'Z' ? '-' : *c);
+  mf_text_add(&name, "%02x%02x", random[0], random[1]);
+  return name.data;
+}
+
+bool mf_job_open_log(const mf_job_paths *paths, const mf_options *options, mf_error *err) {
+  return mf_log_open(paths->log, mf_option_number(options, MF_OPT_LOG_LIMIT_MB) * MF_MB, err);
 }
 
 char *mf_job_log_path(const mf_options *options, const char *name) {
@@ -51,7 +110,7 @@ bool mf_job_list(const mf_options *options, mf_strings *names, mf_error *err) {
   mf_folder_list(jobs, &entries);
   for (size_t i = 0; i < entries.count; i++) {
     mf_job_paths paths = {0};
-    if (mf_job_paths_find(&paths, options, entries.items[i], err) && mf_path_exists(paths.state))
+    if (mf_job_paths_find(&paths, options, entries.items[i], err) && mf_store_exists(paths.folder))
       mf_strings_add(names, bson_strdup(entries.items[i]));
     mf_job_paths_clear(&paths);
   }
@@ -82,10 +141,10 @@ bool mf_fail_no_such_job(const mf_options *options, const char *name, mf_error *
 static bool load(const mf_job_paths *paths, mf_job *job, mf_error *err) {
   /* Before and after, so that a job that ends or starts meanwhile is not taken for dead. */
   bool running = mf_lock_is_held(paths->lock);
-  mf_store *store = mf_store_open(paths->state, false, err);
+  mf_store *store = mf_store_open(paths->folder, false, err);
   bool ok = store && mf_store_load(store, job, err);
   mf_store_close(store);
-  if (ok && job->name && job->state < MF_JOB_PAUSED && !running && !mf_lock_is_held(paths->lock)) {
+  if (ok && job->name && mf_job_is_live(job) && !running && !mf_lock_is_held(paths->lock)) {
     job->state = MF_JOB_PAUSED;
     mf_replace(&job->reason, "its process ended without warning");
   }
@@ -94,8 +153,7 @@ static bool load(const mf_job_paths *paths, mf_job *job, mf_error *err) {
 
 bool mf_job_read(const mf_options *options, const char *name, mf_job *job, mf_error *err) {
   mf_job_paths paths = {0};
-  bool ok = mf_job_paths_find(&paths, options, name, err) &&
-            (!mf_path_exists(paths.state) || load(&paths, job, err)) &&
+  bool ok = mf_job_paths_expect(&paths, options, name, err) && load(&paths, job, err) &&
             (job->name || mf_fail_no_such_job(options, name, err));
   mf_job_paths_clear(&paths);
   return ok;

@@ -84,8 +84,8 @@ char *mf_progress_text(const mf_progress *progress) {
 }
 
 const char *mf_job_state_name(const mf_job *job) {
-  static const char *const names[] = {"planning", "copying", "indexing",
-                                      "paused",   "failed",  "done"};
+  static const char *const names[] = {"planning", "copying", "indexing", "paused",
+                                      "failed",   "done",    "paused"};
   return names[job->state];
 }
 
@@ -126,7 +126,7 @@ static json_t *collection_json(const mf_collection *collection) {
 
 json_t *mf_job_json(const mf_job *job, bool with_collections) {
   mf_progress progress = mf_job_progress(job);
-  bool ended = job->state >= MF_JOB_PAUSED && (job->finished || job->exit_code != MF_EXIT_DONE);
+  bool ended = !mf_job_is_live(job) && (job->finished || job->exit_code != MF_EXIT_DONE);
   json_t *object = json_object();
   mf_json_put_text(object, "job", job->name);
   mf_json_put_text(object, "state", mf_job_state_name(job));
@@ -140,12 +140,31 @@ json_t *mf_job_json(const mf_job *job, bool with_collections) {
   mf_json_put_text(object, "finished_at",
                    job->finished ? mf_time_label(job->finished_at).text : NULL);
   json_object_set_new(object, "seconds", json_real((double)job->running_ms / 1000));
+  json_object_set_new(object, "simulated", json_boolean(job->simulated));
+  json_object_set_new(object, "waits_for_window", json_boolean(job->state == MF_JOB_WAITING));
   put_progress(object, &progress);
+  mf_json_put_number(object, "bytes_per_second",
+                     progress.bytes * 1000 / mf_max(job->running_ms, 1));
   if (with_collections) {
     json_t *collections = json_array();
     for (size_t i = 0; i < job->count; i++)
       json_array_append_new(collections, collection_json(&job->collections[i]));
     json_object_set_new(object, "collections", collections);
   }
+  return object;
+}
+
+json_t *mf_job_full_json(const mf_job *job) {
+  json_t *object = mf_job_json(job, true), *saved = json_loads(job->options, 0, NULL);
+  json_t *options = json_pack("{ss}", "job", job->name);
+  mf_json_put_text(options, "source", job->source.uri);
+  mf_json_put_text(options, "target", job->target.uri);
+  for (int id = 0; id < MF_OPTION_COUNT; id++) {
+    const char *name = mf_option_table[id].name, *value = mf_json_text(saved, name);
+    if (value)
+      json_object_set_new(options, name, mf_option_json(id, value));
+  }
+  json_object_set_new(object, "options", options);
+  json_decref(saved);
   return object;
 }

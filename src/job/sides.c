@@ -16,21 +16,24 @@ static mf_uri *read_uri(const mf_session *session, mf_option_id id, const mf_sid
   return NULL;
 }
 
-static void remember_uri(mf_side *side, const mf_uri *uri) {
+static mf_uri *take_uri(mf_session *session, mf_option_id id, mf_side *side) {
+  mf_error err;
+  mf_uri *uri = read_uri(session, id, side, &err);
+  if (!mf_findings_check(&session->findings, mf_option_table[id].name, uri != NULL, &err))
+    return NULL;
+  session->patient &= mf_equal(side->uri, uri->public_text);
   mf_replace(&side->uri, uri->public_text);
   side->needs_secrets = uri->has_secrets;
+  return uri;
 }
 
-bool mf_session_read_uris(mf_session *session, mf_error *err) {
-  mf_ends *ends = &session->ends;
+void mf_session_read_uris(mf_session *session) {
   mf_job *job = &session->job;
-  ends->source_uri = read_uri(session, MF_OPT_SOURCE, &job->source, err);
-  ends->target_uri = ends->source_uri ? read_uri(session, MF_OPT_TARGET, &job->target, err) : NULL;
-  if (!ends->target_uri)
-    return false;
-  remember_uri(&job->source, ends->source_uri);
-  remember_uri(&job->target, ends->target_uri);
-  return true;
+  /* A server that is not there is more likely a slip than an outage, unless its URI has worked. */
+  session->patient = job->planned && !session->checks_only;
+  session->ends.source_uri = take_uri(session, MF_OPT_SOURCE, &job->source);
+  if (!job->simulated)
+    session->ends.target_uri = take_uri(session, MF_OPT_TARGET, &job->target);
 }
 
 /* A secondary may be far behind, and a shard has only its part: either would pass every check. */
@@ -46,20 +49,29 @@ static bool check_role(const mf_server *server, const mf_uri *uri, mf_error *err
                  server->set_name ? server->set_name : "NAME", uri->side);
 }
 
+typedef struct {
+  mf_session *session;
+  bool reached[2]; /* the source, then the target */
+  mf_error faults[2];
+} inspection;
+
 static bool inspect(void *context, size_t index, mf_links *links, mf_error *err) {
-  mf_session *session = context;
+  inspection *both = context;
+  mf_session *session = both->session;
   bool is_source = index == 0;
   mf_conn *conn = is_source ? &links->source : &links->target;
   mf_server *server = is_source ? &session->ends.source : &session->ends.target;
-  if (!mf_server_inspect(conn, server, err) || !check_role(server, conn->uri, err))
-    return false;
-  mf_server_judge_link(conn, server);
-  if (!is_source || session->job.planned)
+  if (!conn->uri)
     return true;
-  uint64_t start;
-  bool ok = mf_server_mark_time(conn, server, true, &start, err);
-  session->job.start_time = (int64_t)start;
-  return ok;
+  bool ok = mf_server_inspect(conn, server, err) && check_role(server, conn->uri, err);
+  if (ok)
+    mf_server_judge_link(conn, server);
+  /* Marking the time may write a note to the oplog. */
+  if (ok && is_source && !session->checks_only && !session->job.simulated)
+    ok = mf_server_mark_time(conn, server, true, &session->source_time, err);
+  both->reached[index] = ok;
+  both->faults[index] = *err;
+  return ok || !err->retryable || !session->patient;
 }
 
 static mf_side side_of(const mf_server *server, const mf_uri *uri) {
@@ -101,19 +113,57 @@ static void suit_link(const mf_options *options, const mf_server *server, mf_uri
            uri->compressors ? ", and its traffic is compressed" : "");
 }
 
-bool mf_session_connect(mf_session *session, mf_error *err) {
+static void describe(mf_findings *findings, const mf_server *server, const mf_uri *uri) {
+  bool unchecked =
+      mongoc_uri_get_option_as_bool(uri->driver, MONGOC_URI_TLSINSECURE, false) ||
+      mongoc_uri_get_option_as_bool(uri->driver, MONGOC_URI_TLSALLOWINVALIDCERTIFICATES, false);
+  mf_findings_add(findings, MF_INFO, uri->side, "the %s (%s) is MongoDB %s, %s%s; %s; %s%s",
+                  uri->side, uri->hosts, server->version,
+                  server->is_router  ? "a sharded cluster"
+                  : server->set_name ? "the replica set "
+                                     : "a standalone server",
+                  server->set_name ? server->set_name : "",
+                  !server->has_tls ? "no TLS"
+                  : unchecked      ? "TLS, with its certificate unchecked"
+                                   : "TLS",
+                  server->user ? "signed in as " : "not signed in",
+                  server->user ? server->user : "");
+}
+
+static bool admit_side(const inspection *both, size_t index) {
+  mf_session *session = both->session;
   mf_ends *ends = &session->ends;
-  mf_job *job = &session->job;
-  ends->crew = mf_crew_new(&session->loop, ends->source_uri, ends->target_uri);
-  /* A server that is not there at the start is more likely a slip than a passing fault. */
-  if (!mf_crew_each(ends->crew, 2, inspect, session, err))
+  mf_uri *uri = index == 0 ? ends->source_uri : ends->target_uri;
+  const mf_server *server = index == 0 ? &ends->source : &ends->target;
+  mf_side *saved = index == 0 ? &session->job.source : &session->job.target;
+  if (!uri ||
+      !mf_findings_check(&session->findings, uri->side, both->reached[index], &both->faults[index]))
     return false;
-  suit_link(session->options, &ends->source, ends->source_uri);
-  suit_link(session->options, &ends->target, ends->target_uri);
-  mf_crew_configure(ends->crew, mf_round_trips_at_once(ends),
-                    mf_option_number(session->options, MF_OPT_RETRIES));
-  return recognise(job, &job->source, &ends->source, ends->source_uri, err) &&
-         recognise(job, &job->target, &ends->target, ends->target_uri, err);
+  suit_link(session->options, server, uri);
+  describe(&session->findings, server, uri);
+  mf_error err;
+  return mf_findings_check(&session->findings, uri->side,
+                           recognise(&session->job, saved, server, uri, &err), &err);
+}
+
+bool mf_session_connect(mf_session *session) {
+  mf_ends *ends = &session->ends;
+  const mf_options *options = session->options;
+  ends->patience = (mf_patience){
+      .retries = options->values[MF_OPT_RETRIES] ? mf_option_number(options, MF_OPT_RETRIES) : -1,
+      .outage_ms = session->checks_only ? 0 : mf_option_number(options, MF_OPT_RETRY_FOR),
+      .longest_try_ms = mf_option_number(options, MF_OPT_STALL_TIMEOUT)};
+  mf_watchdog_start(ends->patience.longest_try_ms);
+  if (!ends->crew)
+    ends->crew = mf_crew_new(&session->loop, ends->source_uri, ends->target_uri);
+  mf_crew_configure(ends->crew, 2, &ends->patience);
+  inspection both = {.session = session};
+  mf_error given_up;
+  mf_crew_each(ends->crew, 2, inspect, &both, &given_up);
+  bool has_source = admit_side(&both, 0);
+  ends->has_target = admit_side(&both, 1);
+  mf_crew_configure(ends->crew, mf_round_trips_at_once(ends), &ends->patience);
+  return has_source;
 }
 
 static int compare_targets(const void *a, const void *b) {
@@ -121,7 +171,7 @@ static int compare_targets(const void *a, const void *b) {
 }
 
 static bool check_rival(const mf_job *job, mf_job *rival, mf_error *err) {
-  if (rival->state >= MF_JOB_PAUSED || rival->count == 0 ||
+  if (!mf_job_is_live(rival) || rival->count == 0 || rival->simulated || job->simulated ||
       !same_deployment(&job->target, &rival->target, false))
     return true;
   qsort(rival->collections, rival->count, sizeof *rival->collections, compare_targets);

@@ -12,6 +12,7 @@ static void log_from_driver(mongoc_log_level_t level, const char *domain, const 
 void mf_mongo_start(void) {
   mongoc_log_set_handler(log_from_driver, NULL);
   mongoc_init();
+  mf_watchdog_tag_connections();
 }
 
 void mf_mongo_stop(void) {
@@ -38,7 +39,10 @@ void mf_conn_close(mf_conn *conn) {
   /* Without the reset, the client would wait to say goodbye to a server that is gone. */
   if (conn->client && conn->faulty)
     mongoc_client_reset(conn->client);
+  mf_wait wait;
+  mf_wait_begin(&wait, conn);
   mongoc_client_destroy(conn->client);
+  mf_wait_end(&wait);
   conn->client = NULL;
   conn->faulty = false;
 }
@@ -54,12 +58,15 @@ bool mf_command_routed(mf_conn *conn, const char *db, bson_t *command, const bso
   bson_t *answer = reply ? reply : &unwanted;
   bson_error_t cause;
   bool ok = mf_conn_open(conn, err);
+  mf_wait wait;
+  mf_wait_begin(&wait, conn);
   if (ok)
     ok =
         mongoc_client_command_with_opts(conn->client, db, command, NULL, routing, answer, &cause) ||
         mf_fail_driver(conn, &cause, answer, err);
   else
     bson_init(answer);
+  mf_wait_end(&wait);
   if (!reply)
     bson_destroy(answer);
   bson_destroy(command);
@@ -77,7 +84,8 @@ bool mf_write_command(mf_conn *conn, const char *db, bson_t *command, bson_t *re
   BCON_APPEND(command, "writeConcern", "{", "w", "majority", "wtimeout",
               BCON_INT32(MF_MAJORITY_WAIT_MS), "}");
   bool ok = mf_command(conn, db, command, answer, err);
-  if (ok && mf_get_document(answer, "writeConcernError", &concern_error)) {
+  /* Also after a refusal: "it exists already" holds only once a majority agrees. */
+  if (mf_get_document(answer, "writeConcernError", &concern_error)) {
     mf_fail_write(conn, &concern_error, err);
     conn->faulty = true;
     ok = mf_context(err, "a majority did not confirm the write");

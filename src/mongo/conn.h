@@ -11,4 +11,22 @@ bool mf_command_routed(mf_conn *conn, const char *db, bson_t *command, const bso
 /* Turns a library's error into ours, and decides whether a retry can help. */
 bool mf_fail_driver(mf_conn *conn, const bson_error_t *cause, const bson_t *reply, mf_error *err);
 
+/* privileges.c */
+bool mf_read_privileges(mf_conn *conn, mf_server *server, mf_error *err);
+
+/* watchdog.c */
+
+/* Tags this process's connections, so that its commands can be told from others on a server. */
+void mf_watchdog_tag_connections(void);
+
+/* A call of libmongoc that may wait for a server. It lives on the stack. */
+typedef struct mf_wait mf_wait;
+struct mf_wait {
+  const mf_uri *uri;
+  int64_t since_ms;
+  mf_wait *next;
+};
+void mf_wait_begin(mf_wait *wait, const mf_conn *conn);
+void mf_wait_end(mf_wait *wait);
+
 #endif

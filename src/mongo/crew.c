@@ -18,7 +18,8 @@ struct mf_crew {
   hand *idle;       /* a stack, so that the hands with open connections are used first */
   mf_task *finished;
   hand *all;
-  int64_t at_once, retries;
+  int64_t at_once;
+  const mf_patience *patience;
 };
 
 static void run_hand(void *argument) {
@@ -67,9 +68,9 @@ mf_crew *mf_crew_new(uv_loop_t *loop, const mf_uri *source, const mf_uri *target
   return crew;
 }
 
-void mf_crew_configure(mf_crew *crew, int64_t at_once, int64_t retries) {
+void mf_crew_configure(mf_crew *crew, int64_t at_once, const mf_patience *patience) {
   crew->at_once = at_once;
-  crew->retries = retries;
+  crew->patience = patience;
 }
 
 static hand *hire(mf_crew *crew) {
@@ -119,7 +120,7 @@ typedef struct {
   mf_step *step;
   void *context;
   size_t count;
-  int64_t retries;
+  const mf_patience *patience;
   atomic_size_t next;
   size_t running;
   bool ok;
@@ -127,12 +128,17 @@ typedef struct {
 } series;
 
 static bool try_step(series *all, size_t index, mf_links *links, mf_error *err) {
-  for (int64_t failures = 1; !all->step(all->context, index, links, err); failures++) {
-    if (!err->retryable || failures > all->retries)
+  mf_attempts attempts = {0};
+  for (int64_t began = mf_steady_ms(); !all->step(all->context, index, links, err);
+       began = mf_steady_ms()) {
+    int64_t delay = err->retryable && all->patience
+                        ? mf_retry_delay(all->patience, &attempts, mf_steady_ms() - began, err)
+                        : -1;
+    if (delay < 0)
       return false;
     mf_conn_close_if_faulty(&links->source);
     mf_conn_close_if_faulty(&links->target);
-    uv_sleep((unsigned)mf_retry_delay(err, failures));
+    uv_sleep((unsigned)delay);
   }
   return true;
 }
@@ -159,7 +165,7 @@ static void steps_taken(mf_task *task) {
 
 bool mf_crew_each(mf_crew *crew, size_t count, mf_step *step, void *context, mf_error *err) {
   size_t at_once = BSON_MIN(count, (size_t)crew->at_once);
-  series all = {step, context, count, crew->retries, .running = at_once, .ok = true, .err = err};
+  series all = {step, context, count, crew->patience, .running = at_once, .ok = true, .err = err};
   mf_task *tasks = bson_malloc(at_once * sizeof *tasks);
   for (size_t i = 0; i < at_once; i++) {
     tasks[i] = (mf_task){.work = take_steps, .done = steps_taken, .data = &all};

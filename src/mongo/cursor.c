@@ -8,7 +8,10 @@ static bool route(mf_cursor *cursor) {
     return false;
   mongoc_client_t *client = cursor->conn->client;
   bson_error_t cause;
+  mf_wait wait;
+  mf_wait_begin(&wait, cursor->conn);
   mongoc_server_description_t *server = mongoc_client_select_server(client, false, NULL, &cause);
+  mf_wait_end(&wait);
   if (!server)
     return mf_fail_driver(cursor->conn, &cause, NULL, cursor->err);
   BSON_APPEND_INT32(cursor->routing, "serverId", (int32_t)mongoc_server_description_id(server));

@@ -23,6 +23,8 @@ static bool code_passes(int code) {
       262,   /* ExceededTimeLimit */
       276,   /* IndexBuildAborted */
       365,   /* TemporarilyUnavailable */
+      433,   /* AdmissionQueueOverflow */
+      462,   /* IngressRequestRateLimitExceeded */
       9001,  /* SocketException */
       10107, /* NotWritablePrimary */
       11600, /* InterruptedAtShutdown */
@@ -105,8 +107,22 @@ bool mf_fail_driver(mf_conn *conn, const bson_error_t *cause, const bson_t *repl
   return false;
 }
 
-int64_t mf_retry_delay(const mf_error *err, int64_t failures) {
-  int64_t delay = mf_min(INT64_C(125) << mf_min(failures, 10), 15000);
+int64_t mf_retry_delay(const mf_patience *patience, mf_attempts *attempts, int64_t tried_ms,
+                       mf_error *err) {
+  enum { TOOL_RETRIES = 8, LONGEST_DELAY_MS = 15000 };
+  attempts->failures++;
+  attempts->tool_failures += err->by_tool;
+  attempts->spent_ms += err->by_tool ? 0 : mf_min(tried_ms, patience->longest_try_ms);
+  int64_t left = err->by_tool ? LONGEST_DELAY_MS : patience->outage_ms - attempts->spent_ms;
+  bool too_often = patience->retries >= 0 ? attempts->failures > patience->retries
+                                          : attempts->tool_failures > TOOL_RETRIES;
+  if (too_often || left <= 0) {
+    mf_context(err, "gave up after %s", mf_noun_label(attempts->failures, "attempt").text);
+    return -1;
+  }
+  int64_t delay =
+      mf_min(INT64_C(125) << mf_min(attempts->failures, 10), mf_min(left, LONGEST_DELAY_MS));
+  attempts->spent_ms += err->by_tool ? 0 : delay;
   mf_log(MF_WARNING, "%s; trying again in %s", err->message, mf_duration_label(delay).text);
   return delay;
 }

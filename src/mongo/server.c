@@ -91,16 +91,14 @@ bool mf_server_inspect(mf_conn *conn, mf_server *server, mf_error *err) {
   const mongoc_uri_t *resolved = mongoc_client_get_uri(conn->client);
   if (mongoc_uri_get_username(resolved) || mongoc_uri_get_auth_mechanism(resolved))
     server->auth_source = bson_strdup(mongoc_uri_get_auth_source(resolved));
-  return true;
+  server->has_tls = mongoc_uri_get_tls(resolved);
+  return !server->auth_source || mf_read_privileges(conn, server, err);
 }
 
 void mf_server_clear(mf_server *server) {
-  bson_free(server->version);
-  bson_free(server->set_name);
-  bson_free(server->members);
-  bson_free(server->process);
-  bson_free(server->identity);
-  bson_free(server->auth_source);
+  MF_FREE(server->version, server->set_name, server->members, server->process, server->identity,
+          server->auth_source, server->user);
+  bson_destroy(server->privileges);
   *server = (mf_server){0};
 }
 

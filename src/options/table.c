@@ -5,7 +5,7 @@ enum {
   DOWNLOADS = JOBS | MF_FOR_TOOLS,
   CONNECTED = JOBS | MF_FOR_COLLECTIONS,
   LIVE = JOBS | MF_FOR_SET,
-  REPORTS = CONNECTED | MF_FOR_STATUS | MF_FOR_PRUNE | MF_FOR_SETTINGS,
+  REPORTS = CONNECTED | MF_FOR_STATUS | MF_FOR_PRUNE | MF_FOR_SHOW,
   ALL = REPORTS | DOWNLOADS | MF_FOR_SET | MF_FOR_PAUSE | MF_FOR_LOGS | MF_FOR_HOME,
   ONE_COMMAND = MF_UNSAVED | MF_FLAG_ONLY,
   DAY = 86400,
@@ -226,4 +226,8 @@ int mf_option_find(const char *name, unsigned commands, unsigned traits, const c
   if (nearest.best && !known)
     mf_hint(err, "did you mean %s%s?", mark, nearest.best);
   return -1;
+}
+
+bool mf_option_is_live(mf_option_id id) {
+  return (mf_option_table[id].commands & MF_FOR_SET) && !(mf_option_table[id].traits & MF_UNSAVED);
 }

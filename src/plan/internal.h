@@ -12,8 +12,12 @@ bool mf_check_database_name(const char *db, mf_error *err);
 /* The refusals. */
 bool mf_check_carriable(const mf_job *job, const mf_ends *ends, mf_error *err);
 bool mf_check_target_names(const mf_job *job, const mf_server *target, mf_strings *databases,
-                           mf_error *err);
+                           mf_findings *findings);
 bool mf_check_not_onto_source(const mf_job *job, const mf_ends *ends, mf_error *err);
+
+/* Names each privilege that the rest of the job needs and a user lacks. */
+bool mf_check_privileges(const mf_job *job, const mf_options *options, const mf_ends *ends,
+                         mf_findings *findings);
 
 /* `asked` gives the partitioner's name and numbers. The other two may be NULL. */
 bson_t *mf_partitioning_new(const mf_options *asked, json_t *fields, json_t *boundaries,

@@ -58,17 +58,22 @@ static bool read_plain_list(mf_selection *selection, const char *text, const cha
   return ok;
 }
 
+static bool read_text(mf_selection *selection, const char *text, const char *origin, bool by_line,
+                      bool excludes, mf_error *err) {
+  char first = text[strspn(text, " \t\r\n")];
+  return first == '[' || first == '{'
+             ? mf_read_json_list(selection, text, origin, excludes, err)
+             : read_plain_list(selection, text, origin, by_line, excludes, err);
+}
+
 static bool read_list(mf_selection *selection, const mf_options *options, mf_option_id id,
                       mf_error *err) {
   const char *text = mf_option_text(options, id), *file = options->files[id];
   if (!text)
     return true;
   char *origin = file ? bson_strdup(file) : bson_strdup_printf("--%s", mf_option_table[id].name);
-  char first = text[strspn(text, " \t\r\n")];
   bool excludes = id == MF_OPT_EXCLUDE;
-  bool ok = first == '[' || first == '{'
-                ? mf_read_json_list(selection, text, origin, excludes, err)
-                : read_plain_list(selection, text, origin, file != NULL, excludes, err);
+  bool ok = read_text(selection, text, origin, file != NULL, excludes, err);
   bool includes = excludes;
   for (size_t i = 0; i < selection->count; i++)
     includes |= !selection->rules[i].excludes;
@@ -82,11 +87,27 @@ static bool read_list(mf_selection *selection, const mf_options *options, mf_opt
   return ok;
 }
 
-bool mf_selection_read(mf_selection *selection, const mf_options *options, mf_error *err) {
+bool mf_selection_read(mf_selection *selection, const mf_options *options, mf_option_id list,
+                       mf_error *err) {
   selection->id_type = mf_option_on(options, MF_OPT_ALL_OBJECT_IDS) ? "ObjectId" : NULL;
   selection->partitioning = mf_partitioning_from_flags(options, err);
-  return selection->partitioning && read_list(selection, options, MF_OPT_COLLECTIONS, err) &&
-         read_list(selection, options, MF_OPT_EXCLUDE, err);
+  return selection->partitioning && read_list(selection, options, list, err) &&
+         (list != MF_OPT_COLLECTIONS || read_list(selection, options, MF_OPT_EXCLUDE, err));
+}
+
+bool mf_selection_amend(mf_selection *selection, const mf_job *job, mf_error *err) {
+  bson_t change;
+  for (bson_iter_t each = mf_items(job->amendments); mf_next_document(&each, &change);) {
+    const char *added = mf_get_text(&change, "add");
+    if (added && !read_text(selection, added, "--add", false, false, err))
+      return false;
+    if (mf_get_text(&change, "db") && mf_get_text(&change, "name"))
+      *MF_PUSH(selection->rules, selection->count) =
+          (mf_rule){.db = bson_strdup(mf_get_text(&change, "db")),
+                    .name = bson_strdup(mf_get_text(&change, "name")),
+                    .excludes = true};
+  }
+  return true;
 }
 
 void mf_selection_clear(mf_selection *selection) {

@@ -5,10 +5,19 @@
 
 enum { FILTER_TRIAL_MS = 5000, ASSUMED_DOCUMENT_BYTES = 1024 };
 
+/* What the threads found out about one collection, for the findings. */
+typedef struct {
+  bool sharded_source, unshards_target;
+  mf_error *faults[2]; /* on the source and on the target */
+} survey_notes;
+
 typedef struct {
   mf_job *job;
   const mf_options *options;
   const mf_ends *ends;
+  mf_findings *findings;
+  survey_notes *notes;
+  bool knows_target;
   mf_catalog targets;
   mf_strings target_databases;
 } planning;
@@ -17,18 +26,15 @@ int64_t mf_round_trips_at_once(const mf_ends *ends) {
   return ends->source.is_distant || ends->target.is_distant ? 32 : 8;
 }
 
-static bool estimate_size(mf_conn *source, mf_collection *collection, mf_error *err) {
+static bool estimate_size(mf_conn *source, mf_collection *collection, bool *sharded,
+                          mf_error *err) {
   mf_namespace name = mf_data_name(collection, &collection->source);
   bson_t reply;
   bool ok = mf_command(source, collection->source.db, BCON_NEW("collStats", BCON_UTF8(name.text)),
                        &reply, err);
   collection->estimated_documents = mf_max(mf_get_number(&reply, "count"), 0);
   collection->estimated_bytes = mf_max(mf_get_number(&reply, "size"), 0);
-  if (mf_get_bool(&reply, "sharded"))
-    mf_log(MF_WARNING,
-           "%s is sharded, and its shard key is not carried; to shard the target, "
-           "prepare an empty sharded collection there",
-           mf_namespace_of(&collection->source).text);
+  *sharded = mf_get_bool(&reply, "sharded");
   bson_destroy(&reply);
   if (!ok && err->retryable)
     return false;
@@ -71,10 +77,7 @@ static bool choose_use(const planning *plan, mf_conn *target, mf_collection *col
   }
   replaces &= !sharded || collection->target_documents > 0;
   collection->target_use = replaces ? MF_TARGET_REPLACE : MF_TARGET_KEEP;
-  if (replaces && sharded)
-    mf_log(MF_WARNING,
-           "%s is sharded on the target, and --overwrite replaces it with one that is not",
-           mf_namespace_of(end).text);
+  plan->notes[collection - plan->job->collections].unshards_target = replaces && sharded;
   return true;
 }
 
@@ -99,15 +102,51 @@ static bool survey_target(const planning *plan, mf_conn *target, mf_collection *
   return choose_use(plan, target, collection, err);
 }
 
+static bool survey_source(mf_conn *source, mf_collection *collection, survey_notes *notes,
+                          mf_error *err) {
+  return collection->kind == MF_VIEW ||
+         (estimate_size(source, collection, &notes->sharded_source, err) &&
+          mf_list_indexes(source, &collection->source, false, &collection->indexes, err) &&
+          (!collection->filter || try_filter(source, collection, err)));
+}
+
+/* A lasting fault is kept for later, so that the other collections are still looked at. */
+static bool keep_fault(mf_error **kept, const mf_error *err) {
+  if (err->retryable)
+    return false;
+  *kept = bson_realloc(*kept, sizeof *err);
+  **kept = *err;
+  return true;
+}
+
 static bool survey(void *context, size_t index, mf_links *links, mf_error *err) {
   const planning *plan = context;
   mf_collection *collection = &plan->job->collections[index];
-  if (collection->kind != MF_VIEW &&
-      !(estimate_size(&links->source, collection, err) &&
-        mf_list_indexes(&links->source, &collection->source, false, &collection->indexes, err) &&
-        (!collection->filter || try_filter(&links->source, collection, err))))
-    return false;
-  return survey_target(plan, &links->target, collection, err);
+  survey_notes *notes = &plan->notes[index];
+  return (survey_source(&links->source, collection, notes, err) ||
+          keep_fault(&notes->faults[0], err)) &&
+         (survey_target(plan, &links->target, collection, err) ||
+          keep_fault(&notes->faults[1], err));
+}
+
+static void tell_notes(const planning *plan, size_t index, bool has_privileges) {
+  const mf_collection *collection = &plan->job->collections[index];
+  const survey_notes *notes = &plan->notes[index];
+  for (size_t side = 0; side < MF_LENGTH(notes->faults); side++) {
+    const mf_error *fault = notes->faults[side];
+    if (fault && (has_privileges || fault->code != MF_CODE_UNAUTHORIZED))
+      mf_findings_check(plan->findings, side ? "target" : "source", false, fault);
+    bson_free(notes->faults[side]);
+  }
+  if (notes->sharded_source)
+    mf_findings_add(plan->findings, MF_WARNING, "collections",
+                    "%s is sharded, and its shard key is not carried; to shard the target, "
+                    "prepare an empty sharded collection there",
+                    mf_namespace_of(&collection->source).text);
+  if (notes->unshards_target)
+    mf_findings_add(plan->findings, MF_WARNING, "target",
+                    "%s is sharded on the target, and --overwrite replaces it with one that is not",
+                    mf_namespace_of(&collection->target).text);
 }
 
 static bool list_target_databases(void *context, size_t index, mf_links *links, mf_error *err) {
@@ -151,7 +190,7 @@ static const char *what_is_in_the_way(const planning *plan, const mf_collection 
   return NULL;
 }
 
-static bool check_targets_are_free(const planning *plan, mf_error *err) {
+static void check_targets_are_free(const planning *plan) {
   mf_roll unlike = {0}, occupied = {0};
   for (size_t i = 0; i < plan->job->count; i++) {
     const mf_collection *collection = &plan->job->collections[i];
@@ -162,14 +201,15 @@ static bool check_targets_are_free(const planning *plan, mf_error *err) {
     else if (obstacle)
       mf_roll_add(&unlike, ", ", "%s (%s)", name.text, obstacle);
   }
-  bool alike =
-      mf_roll_is_empty(&unlike, "the target has something else under these names:",
-                       "replace them with --overwrite, or leave them out with --exclude", err);
-  return mf_roll_is_empty(&occupied, "the target already holds documents in",
-                          "add to them with --append, or replace them with --overwrite and an "
-                          "explicit --collections",
-                          err) &&
-         alike;
+  mf_error err;
+  bool ok = mf_roll_is_empty(&occupied, "the target already holds documents in",
+                             "add to them with --append, or replace them with --overwrite and an "
+                             "explicit --collections",
+                             &err);
+  mf_findings_check(plan->findings, "target", ok, &err);
+  ok = mf_roll_is_empty(&unlike, "the target has something else under these names:",
+                        "replace them with --overwrite, or leave them out with --exclude", &err);
+  mf_findings_check(plan->findings, "target", ok, &err);
 }
 
 static const char *why_not_the_tools(const planning *plan, const mf_collection *collection) {
@@ -186,7 +226,8 @@ static const char *why_not_the_tools(const planning *plan, const mf_collection *
     return "mongorestore cannot prove a write beside existing documents";
   if (collection->filter && !mf_query_survives_json(collection->filter))
     return "its filter cannot be given to mongodump exactly";
-  if (plan->ends->source_uri->suits_no_tools || plan->ends->target_uri->suits_no_tools)
+  if (plan->ends->source_uri->suits_no_tools ||
+      (plan->ends->has_target && plan->ends->target_uri->suits_no_tools))
     return "the tools cannot skip the host name check alone";
   return mf_tools_obstacle(collection->source.name);
 }
@@ -218,8 +259,9 @@ static void warn_of_baseless_view(const planning *plan, const mf_collection *vie
   for (size_t i = 0; i < plan->job->count; i++)
     if (mf_end_compare(&plan->job->collections[i].target, &wanted) == 0)
       return;
-  mf_log(MF_WARNING, "the view %s reads %s, which the target will not have",
-         mf_namespace_of(&view->target).text, mf_namespace_of(&wanted).text);
+  mf_findings_add(plan->findings, MF_WARNING, "collections",
+                  "the view %s reads %s, which the target will not have",
+                  mf_namespace_of(&view->target).text, mf_namespace_of(&wanted).text);
 }
 
 static void warn_of_surprises(const planning *plan, const mf_collection *collection) {
@@ -228,42 +270,70 @@ static void warn_of_surprises(const planning *plan, const mf_collection *collect
           ? mf_option_not_in(collection->source.options, collection->target.options)
           : NULL;
   if (option)
-    mf_log(MF_WARNING, "%s keeps its own options on the target, and so lacks the source's %s",
-           mf_namespace_of(&collection->target).text, option);
+    mf_findings_add(plan->findings, MF_WARNING, "target",
+                    "%s keeps its own options on the target, and so lacks the source's %s",
+                    mf_namespace_of(&collection->target).text, option);
   if (collection->kind == MF_VIEW)
     warn_of_baseless_view(plan, collection);
+  if (collection->target_use == MF_TARGET_REPLACE && collection->target_documents > 0)
+    mf_findings_add(plan->findings, MF_INFO, "target", "--overwrite drops %s, with about %s",
+                    mf_namespace_of(&collection->target).text,
+                    mf_noun_label(collection->target_documents, "document").text);
 }
 
-static bool choose(planning *plan, const mf_selection *selection, mf_error *err) {
+void mf_plan_choose(mf_job *job, const mf_selection *selection, const mf_ends *ends,
+                    mf_findings *findings) {
   mf_catalog source = {0};
-  bool ok = mf_selection_load(selection, plan->ends->crew, &source, err) &&
-            mf_selection_resolve(selection, &source, plan->job, err);
+  mf_error err;
+  if (mf_findings_check(findings, "source",
+                        mf_selection_load(selection, job, ends->crew, &source, &err), &err))
+    mf_selection_resolve(selection, &source, job, findings);
   mf_catalog_clear(&source);
-  return ok;
 }
 
-bool mf_plan_make(mf_job *job, const mf_selection *selection, const mf_options *options,
-                  const mf_ends *ends, mf_error *err) {
-  planning plan = {.job = job, .options = options, .ends = ends};
-  bool ok = choose(&plan, selection, err) && mf_check_carriable(job, ends, err) &&
-            mf_crew_each(ends->crew, 1, list_target_databases, &plan, err) &&
-            mf_check_target_names(job, &ends->target, &plan.target_databases, err) &&
-            mf_catalog_load_targets(&plan.targets, ends->crew, job, err);
-  if (ok)
-    record_targets(&plan);
-  ok = ok && mf_check_not_onto_source(job, ends, err) &&
-       mf_crew_each(ends->crew, job->count, survey, &plan, err) &&
-       check_targets_are_free(&plan, err);
-  if (ok)
-    put_in_order(&plan);
-  for (size_t i = 0; ok && i < job->count; i++)
+static bool look_at_target(planning *plan) {
+  mf_crew *crew = plan->ends->crew;
+  mf_findings *findings = plan->findings;
+  mf_error err;
+  if (!mf_findings_check(findings, "target",
+                         mf_crew_each(crew, 1, list_target_databases, plan, &err), &err))
+    return false;
+  bool named_well =
+      mf_check_target_names(plan->job, &plan->ends->target, &plan->target_databases, findings);
+  if (!mf_catalog_load_targets(&plan->targets, crew, plan->job, &err)) {
+    mf_catalog_clear(&plan->targets);
+    return named_well && mf_findings_check(findings, "target", false, &err);
+  }
+  record_targets(plan);
+  return mf_findings_check(findings, "target",
+                           mf_check_not_onto_source(plan->job, plan->ends, &err), &err);
+}
+
+void mf_plan_make(mf_job *job, const mf_options *options, const mf_ends *ends,
+                  mf_findings *findings) {
+  if (job->count == 0)
+    return;
+  planning plan = {job, options, ends, findings,
+                   .notes = bson_malloc0(job->count * sizeof(survey_notes))};
+  mf_error err;
+  mf_findings_check(findings, "collections", mf_check_carriable(job, ends, &err), &err);
+  plan.knows_target = ends->has_target && look_at_target(&plan);
+  mf_findings_check(findings, "collections",
+                    mf_crew_each(ends->crew, job->count, survey, &plan, &err), &err);
+  bool has_privileges = mf_check_privileges(job, options, ends, findings);
+  for (size_t i = 0; i < job->count; i++)
+    tell_notes(&plan, i, has_privileges);
+  put_in_order(&plan);
+  if (plan.knows_target)
+    check_targets_are_free(&plan);
+  for (size_t i = 0; plan.knows_target && i < job->count; i++)
     warn_of_surprises(&plan, &job->collections[i]);
   mf_catalog_clear(&plan.targets);
   mf_strings_clear(&plan.target_databases);
-  return ok;
+  bson_free(plan.notes);
 }
 
-bool mf_plan_recheck(const mf_job *job, const mf_ends *ends, mf_error *err) {
+static bool check_targets_remain(const mf_job *job, const mf_ends *ends, mf_error *err) {
   mf_catalog targets = {0};
   mf_roll lost = {0};
   bool ok = mf_check_not_onto_source(job, ends, err) &&
@@ -277,6 +347,15 @@ bool mf_plan_recheck(const mf_job *job, const mf_ends *ends, mf_error *err) {
   }
   mf_catalog_clear(&targets);
   return ok &&
-         mf_roll_is_empty(&lost, "since this job wrote to them, the target has dropped or replaced",
-                          "start a new job under another name", err);
+         mf_roll_is_empty(
+             &lost, "since this job wrote to them, the target has dropped or replaced",
+             "remove them from the job, and add them again, with: mongoferry job collections", err);
+}
+
+void mf_plan_recheck(const mf_job *job, const mf_options *options, const mf_ends *ends,
+                     mf_findings *findings) {
+  mf_error err;
+  mf_check_privileges(job, options, ends, findings);
+  if (ends->has_target)
+    mf_findings_check(findings, "target", check_targets_remain(job, ends, &err), &err);
 }

@@ -9,7 +9,7 @@ static const char *why_not_carried(const mf_collection *collection, const mf_end
     return "it uses queryable encryption";
   if (collection->kind == MF_VIEW && collection->filter)
     return "a view is copied as its definition, and takes no filter";
-  if (mf_has(collection->source.options, "clusteredIndex") &&
+  if (ends->has_target && mf_has(collection->source.options, "clusteredIndex") &&
       ends->target.wire_version < MF_WIRE_5_3)
     return "the target is too old for a clustered collection";
   if (collection->kind != MF_TIME_SERIES)
@@ -18,7 +18,7 @@ static const char *why_not_carried(const mf_collection *collection, const mf_end
     return "a time series takes no filter";
   if (!collection->source.uuid)
     return "the source does not show this time series' buckets";
-  if (ends->target.wire_version < ends->source.wire_version)
+  if (ends->has_target && ends->target.wire_version < ends->source.wire_version)
     return "an older server may misread a time series' buckets";
   return NULL;
 }
@@ -66,14 +66,17 @@ static bool check_letter_case(const char *db, mf_strings *databases, mf_error *e
 }
 
 bool mf_check_target_names(const mf_job *job, const mf_server *target, mf_strings *databases,
-                           mf_error *err) {
+                           mf_findings *findings) {
+  bool all = true;
   for (size_t i = 0; i < job->count; i++) {
     const mf_collection *collection = &job->collections[i];
-    if (!check_target_name(collection, target, err) ||
-        !check_letter_case(collection->target.db, databases, err))
-      return mf_context(err, "cannot write %s", mf_namespace_of(&collection->target).text);
+    mf_error err;
+    bool ok = (check_target_name(collection, target, &err) &&
+               check_letter_case(collection->target.db, databases, &err)) ||
+              mf_context(&err, "cannot write %s", mf_namespace_of(&collection->target).text);
+    all &= mf_findings_check(findings, "target", ok, &err);
   }
-  return true;
+  return all;
 }
 
 static int compare_by_uuid(const void *a, const void *b) {

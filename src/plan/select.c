@@ -100,13 +100,45 @@ static bool find_databases(void *context, size_t index, mf_links *links, mf_erro
   return !any_pattern || add_matching_databases(found, &links->source, err);
 }
 
-bool mf_selection_load(const mf_selection *selection, mf_crew *crew, mf_catalog *source,
-                       mf_error *err) {
+bool mf_selection_load(const mf_selection *selection, const mf_job *job, mf_crew *crew,
+                       mf_catalog *source, mf_error *err) {
   search found = {selection, {0}};
-  bool ok = mf_crew_each(crew, 1, find_databases, &found, err) &&
-            mf_catalog_load(source, crew, false, &found.databases, err);
+  bool ok = mf_crew_each(crew, 1, find_databases, &found, err);
+  for (size_t i = 0; i < job->count; i++)
+    mf_strings_add(&found.databases, bson_strdup(job->collections[i].source.db));
+  ok = ok && mf_catalog_load(source, crew, false, &found.databases, err);
   mf_strings_clear(&found.databases);
   return ok;
+}
+
+static bool pick(const mf_rule *rule, const mf_job *job, bool *picked) {
+  mf_end named = {.db = rule->db, .name = rule->name};
+  bool is_name = false, any = false;
+  for (size_t i = 0; i < job->count && !rule->always_pattern; i++)
+    is_name |= mf_end_compare(&job->collections[i].source, &named) == 0;
+  for (size_t i = 0; i < job->count; i++) {
+    const mf_end *end = &job->collections[i].source;
+    bool matches = is_name ? mf_end_compare(end, &named) == 0
+                           : pattern_matches(rule, &(mf_listed){.end = *end});
+    picked[i] = matches ? !rule->excludes : picked[i];
+    any |= matches;
+  }
+  return any;
+}
+
+bool mf_selection_pick(const mf_selection *selection, const mf_job *job, bool *picked,
+                       mf_error *err) {
+  for (int exclusions = 0; exclusions < 2; exclusions++) {
+    for (size_t i = 0; i < selection->count; i++) {
+      const mf_rule *rule = &selection->rules[i];
+      if (rule->excludes == exclusions && !pick(rule, job, picked)) {
+        mf_fail(err, "%s: '%s.%s' matches no collection of job %s", rule->place, rule->db,
+                rule->name, job->name);
+        return mf_hint(err, "see its collections with: mongoferry job collections %s", job->name);
+      }
+    }
+  }
+  return true;
 }
 
 static bool refuse_unmatched(const mf_rule *rule, const mf_catalog *source, mf_error *err) {
@@ -141,6 +173,7 @@ typedef struct {
   const mf_catalog *source;
   uint8_t *marks;
   mf_job *job;
+  mf_findings *findings;
 } resolution;
 
 static void add_collection(resolution *state, const mf_rule *rule, size_t number,
@@ -177,11 +210,12 @@ static bool mark(resolution *state, const mf_rule *rule, mf_error *err) {
   return true;
 }
 
-static void note_system_collection(const mf_end *end, uint8_t *marks) {
+static void note_system_collection(mf_findings *findings, const mf_end *end, uint8_t *marks) {
   bool carried_otherwise =
       mf_equal(end->name, "system.views") || mf_starts_with(end->name, mf_buckets_prefix);
   if (!carried_otherwise && !(*marks & (EXCLUDED | NOTED)))
-    mf_log(MF_WARNING, "%s belongs to the server, and is not copied", mf_namespace_of(end).text);
+    mf_findings_add(findings, MF_WARNING, "collections",
+                    "%s belongs to the server, and is not copied", mf_namespace_of(end).text);
   *marks |= NOTED;
 }
 
@@ -199,7 +233,7 @@ static bool include(resolution *state, const mf_rule *rule, size_t number, mf_er
     if (!pattern_matches(rule, listed))
       continue;
     if (is_system(listed->end.name)) {
-      note_system_collection(&listed->end, &state->marks[i]);
+      note_system_collection(state->findings, &listed->end, &state->marks[i]);
       continue;
     }
     matched = true;
@@ -216,7 +250,7 @@ static int compare_targets(const void *left, const void *right) {
   return order ? order : (a->position > b->position) - (a->position < b->position);
 }
 
-static bool is_repeat(const mf_collection *a, const mf_collection *b) {
+bool mf_is_same_copy(const mf_collection *a, const mf_collection *b) {
   return mf_end_compare(&a->source, &b->source) == 0 &&
          (a->filter && b->filter ? bson_equal(a->filter, b->filter) : a->filter == b->filter);
 }
@@ -231,7 +265,7 @@ static bool keep_one_for_each_target(mf_job *job, mf_error *err) {
       job->collections[kept++] = *next;
       continue;
     }
-    if (ok && !is_repeat(last, next)) {
+    if (ok && !mf_is_same_copy(last, next)) {
       ok = mf_fail(err, "two entries would write %s on the target: one for %s and one for %s",
                    mf_namespace_of(&last->target).text, mf_namespace_of(&last->source).text,
                    mf_namespace_of(&next->source).text);
@@ -244,16 +278,24 @@ static bool keep_one_for_each_target(mf_job *job, mf_error *err) {
   return ok;
 }
 
-bool mf_selection_resolve(const mf_selection *selection, const mf_catalog *source, mf_job *job,
-                          mf_error *err) {
-  resolution state = {selection, source, bson_malloc0(source->count + 1), job};
-  bool ok = true;
-  for (size_t i = 0; ok && i < selection->count; i++)
-    ok = mark(&state, &selection->rules[i], err);
-  for (size_t i = 0; ok && i < selection->count; i++)
-    ok = selection->rules[i].excludes || include(&state, &selection->rules[i], i, err);
-  bson_free(state.marks);
-  if (ok && job->count == 0)
-    return mf_fail(err, "the exclusions leave nothing to copy");
-  return ok && keep_one_for_each_target(job, err);
+void mf_selection_resolve(const mf_selection *selection, const mf_catalog *source, mf_job *job,
+                          mf_findings *findings) {
+  /* Looking for the nearest name of each of a long list's entries would not be quick. */
+  enum { MOST_FAULTS = 100 };
+  resolution state = {selection, source, bson_malloc0(source->count + 1), job, findings};
+  bool *sound = bson_malloc0(selection->count);
+  size_t before = findings->errors;
+  mf_error err;
+  for (size_t i = 0; i < selection->count && findings->errors - before < MOST_FAULTS; i++)
+    sound[i] =
+        mf_findings_check(findings, "collections", mark(&state, &selection->rules[i], &err), &err);
+  for (size_t i = 0; i < selection->count && findings->errors - before < MOST_FAULTS; i++)
+    if (sound[i] && !selection->rules[i].excludes)
+      mf_findings_check(findings, "collections", include(&state, &selection->rules[i], i, &err),
+                        &err);
+  MF_FREE(sound, state.marks);
+  if (job->count > 0)
+    mf_findings_check(findings, "collections", keep_one_for_each_target(job, &err), &err);
+  else if (findings->errors == before)
+    mf_findings_add(findings, MF_ERROR, "collections", "the exclusions leave nothing to copy");
 }

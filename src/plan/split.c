@@ -2,7 +2,7 @@
 #include "internal.h"
 #include "partition.h"
 
-enum { COUNT_LIMIT_MS = 5000, CHUNKS_PER_WORKER = 4 };
+enum { COUNT_LIMIT_MS = 5000, CHUNKS_PER_WORKER = 4, LIMITED_CHUNK_SECONDS = 5 };
 static const int64_t tiny_bytes = 4 * MF_MB;
 static const int64_t smallest_chunk = 2 * MF_MB;
 static const int64_t smallest_chosen_chunk = 8 * MF_MB, largest_chosen_chunk = 256 * MF_MB;
@@ -55,6 +55,9 @@ static int64_t chunk_size(const mf_split_settings *settings, int64_t bytes) {
     return settings->chunk_bytes;
   int64_t size = mf_clamp(bytes / (settings->workers * CHUNKS_PER_WORKER), smallest_chosen_chunk,
                           largest_chosen_chunk);
+  /* A pause waits for the running chunks, also under a rate limit. */
+  if (settings->rate_limit > 0)
+    size = mf_clamp(settings->rate_limit * LIMITED_CHUNK_SECONDS, smallest_chunk, size);
   return settings->spool_limit > 0 ? mf_clamp(settings->spool_limit / 8, smallest_chunk, size)
                                    : size;
 }
@@ -108,4 +111,15 @@ bool mf_split_collection(mf_conn *source, const mf_collection *collection,
   route_chunks(collection, settings, split);
   bson_destroy(scope);
   return ok || mf_context(err, "cannot split %s", mf_namespace_of(&collection->source).text);
+}
+
+void mf_split_adopt(mf_collection *collection, const mf_split *split) {
+  mf_replace(&collection->method, split->method);
+  collection->estimated_documents = split->documents;
+  collection->estimated_bytes = split->bytes;
+  collection->totals = (mf_totals){0};
+  for (size_t i = 0; i < split->count; i++)
+    mf_totals_add(&collection->totals, &split->chunks[i], 1);
+  if (collection->totals.chunks_by_tools == 0 && !collection->driver_reason)
+    collection->driver_reason = bson_strdup(split->driver_reason);
 }

@@ -1,10 +1,12 @@
 /* Creating collections and views on the target. */
 #include "specs.h"
 
-static bool create(mf_conn *target, const mf_collection *collection, mf_error *err) {
+static bool create(mf_conn *target, const mf_collection *collection, bool may_exist,
+                   mf_error *err) {
   bson_t *command = BCON_NEW("create", BCON_UTF8(collection->target.name));
   mf_append_portable(command, collection->source.options, false);
   return mf_write_command(target, collection->target.db, command, NULL, err) ||
+         (may_exist && err->code == MF_CODE_NAMESPACE_EXISTS) ||
          mf_context(err, "cannot create %s", mf_namespace_of(&collection->target).text);
 }
 
@@ -62,7 +64,9 @@ bool mf_target_prepare(mf_conn *target, const mf_collection *collection, bool wi
   with_indexes &= mf_indexes_to_build(collection) > 0;
   /* createIndexes makes a plain collection by itself, which saves a wait for the majority. */
   bool implied = with_indexes && bson_empty(collection->source.options);
-  if ((!exists && !implied && !create(target, collection, err)) ||
+  /* What an earlier try made could still be rolled back, until a majority is waited for again. */
+  bool is_the_users = exists && collection->target_use == MF_TARGET_KEEP;
+  if ((!is_the_users && !implied && !create(target, collection, exists, err)) ||
       !drop_automatic_indexes(target, collection, err) ||
       (with_indexes && !mf_indexes_build(target, collection, 0, 1, err)) ||
       !mf_describe(target, &collection->target, made, err))

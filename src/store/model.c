@@ -19,10 +19,22 @@ void mf_collection_clear(mf_collection *collection) {
   *collection = (mf_collection){0};
 }
 
-void mf_job_clear(mf_job *job) {
+void mf_job_drop_collections(mf_job *job) {
   for (size_t i = 0; i < job->count; i++)
     mf_collection_clear(&job->collections[i]);
-  MF_FREE(job->name, job->options, job->spool, job->reason, job->collections);
+  bson_free(job->collections);
+  job->collections = NULL;
+  job->count = 0;
+}
+
+bool mf_job_is_live(const mf_job *job) {
+  return job->state != MF_JOB_PAUSED && job->state != MF_JOB_FAILED && job->state != MF_JOB_DONE;
+}
+
+void mf_job_clear(mf_job *job) {
+  mf_job_drop_collections(job);
+  bson_destroy(job->amendments);
+  MF_FREE(job->name, job->options, job->spool, job->reason);
   MF_FREE(job->source.uri, job->source.identity, job->source.members);
   MF_FREE(job->target.uri, job->target.identity, job->target.members);
   *job = (mf_job){0};

@@ -1,7 +1,8 @@
 #include "rows.h"
 
+static const char *const types[] = {"INTEGER", "INTEGER", "INTEGER", "TEXT", "BLOB"};
+
 char *mf_table_create_sql(const mf_table *table) {
-  static const char *const types[] = {"INTEGER", "INTEGER", "INTEGER", "TEXT", "BLOB"};
   mf_text sql = {0};
   mf_text_add(&sql, "CREATE TABLE %s (owner INTEGER", table->name);
   for (size_t i = 0; i < table->count; i++)
@@ -10,16 +11,26 @@ char *mf_table_create_sql(const mf_table *table) {
   return sql.data;
 }
 
-static void add_column_names(mf_text *sql, const mf_table *table) {
+char *mf_table_upgrade_sql(const mf_table *table, int format) {
+  mf_text sql = {0};
+  mf_text_append(&sql, "", 0);
+  for (size_t i = 0; i < table->count; i++)
+    if (table->columns[i].since > format)
+      mf_text_add(&sql, "ALTER TABLE %s ADD COLUMN %s %s;", table->name, table->columns[i].name,
+                  types[table->columns[i].type]);
+  return sql.data;
+}
+
+static void add_column_names(mf_text *sql, const mf_table *table, int format) {
   mf_text_add(sql, "owner");
   for (size_t i = 0; i < table->count; i++)
-    mf_text_add(sql, ", %s", table->columns[i].name);
+    mf_text_add(sql, ", %s", table->columns[i].since > format ? "NULL" : table->columns[i].name);
 }
 
 char *mf_table_put_sql(const mf_table *table) {
   mf_text sql = {0};
   mf_text_add(&sql, "REPLACE INTO %s (", table->name);
-  add_column_names(&sql, table);
+  add_column_names(&sql, table, INT_MAX);
   mf_text_add(&sql, ") VALUES (?");
   for (size_t i = 0; i < table->count; i++)
     mf_text_add(&sql, ", ?");
@@ -27,10 +38,10 @@ char *mf_table_put_sql(const mf_table *table) {
   return sql.data;
 }
 
-char *mf_table_select_sql(const mf_table *table, const char *rest) {
+char *mf_table_select_sql(const mf_table *table, int format, const char *rest) {
   mf_text sql = {0};
   mf_text_add(&sql, "SELECT ");
-  add_column_names(&sql, table);
+  add_column_names(&sql, table, format);
   mf_text_add(&sql, " FROM %s %s", table->name, rest);
   return sql.data;
 }

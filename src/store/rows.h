@@ -19,6 +19,7 @@ typedef struct {
   size_t offset;
   mf_column_type type;
   int largest; /* of an enum */
+  int since;   /* the format that added it, if not the first */
 } mf_column;
 
 /* Every table also has the column `owner`, first in its key: the row that this one belongs to. */
@@ -30,9 +31,11 @@ typedef struct {
 } mf_table;
 
 char *mf_table_create_sql(const mf_table *table);
+/* Adds the columns that a file of this format lacks. */
+char *mf_table_upgrade_sql(const mf_table *table, int format);
 char *mf_table_put_sql(const mf_table *table);
-/* `rest` is what follows the table's name. */
-char *mf_table_select_sql(const mf_table *table, const char *rest);
+/* `rest` is what follows the table's name. A column that the format lacks reads as NULL. */
+char *mf_table_select_sql(const mf_table *table, int format, const char *rest);
 
 void mf_row_bind(const mf_table *table, sqlite3_stmt *put, int64_t owner, const void *row);
 /* False if a value is not what was written. Either way the row owns its strings and documents. */

@@ -77,21 +77,13 @@ static int spawn(uv_loop_t *loop, mf_child *child, uv_file messages, uv_file sec
   uv_stdio_container_t streams[] = {mf_inherited(options->input),
                                     mf_inherited(options->output >= 0 ? options->output : messages),
                                     mf_inherited(messages), mf_inherited(secret)};
-  /* Detached, so that Ctrl-C reaches only us. */
-  uv_process_options_t process = {.exit_cb = process_exited,
-                                  .file = words.items[0],
-                                  .args = words.items,
-                                  .env = variables.items,
-                                  .flags = UV_PROCESS_DETACHED | UV_PROCESS_WINDOWS_HIDE,
-                                  .stdio_count = MF_LENGTH(streams),
-                                  .stdio = streams};
-  int status = uv_spawn(loop, &child->process, &process);
+  int status = mf_spawn(loop, &child->process, process_exited, &words, &variables, streams,
+                        MF_LENGTH(streams));
   child->process.data = child;
   child->open_handles++;
   if (status < 0)
     uv_close((uv_handle_t *)&child->process, handle_closed);
-  mf_strings_clear(&words);
-  mf_strings_clear(&variables);
+
   return status;
 }
 
@@ -115,7 +107,7 @@ mf_child *mf_child_start(uv_loop_t *loop, const mf_child_options *options, mf_er
   if (status < 0) {
     uv_close((uv_handle_t *)&child->messages, handle_closed);
     mf_fail_system(err, status, "start", options->program);
-    err->retryable = true;
+    err->retryable = err->by_tool = true;
     return NULL;
   }
   child->started = true;
@@ -127,4 +119,8 @@ void mf_child_kill(mf_child *child) {
   /* The tools swallow a first SIGTERM, and a killed one leaves nothing that a retry cannot mend. */
   if (!child->exited)
     mf_kill_family(child->process.pid);
+}
+
+int mf_child_pid(const mf_child *child) {
+  return child->process.pid;
 }

@@ -21,6 +21,7 @@ typedef struct {
 /* The child is freed after on_end, which comes when it has exited and its output has ended. */
 mf_child *mf_child_start(uv_loop_t *loop, const mf_child_options *options, mf_error *err);
 void mf_child_kill(mf_child *child);
+int mf_child_pid(const mf_child *child);
 
 /* find.c */
 

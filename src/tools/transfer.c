@@ -53,8 +53,10 @@ static void read_line(void *data, const char *line) {
   } else if (!report->complaint_is_final) {
     report->complaint_is_final =
         panic || mf_starts_with(message, "Failed: ") || mf_starts_with(message, "error ");
+    char *redacted = mf_redact(message);
+    transfer->news += !mf_equal(redacted, report->complaint);
     bson_free(report->complaint);
-    report->complaint = mf_redact(message);
+    report->complaint = redacted;
   }
 }
 
@@ -77,6 +79,25 @@ static bool judge(mf_transfer *transfer, int64_t status, int signal) {
                                         "(TypeMismatch)",
                                         "(Location",
                                         NULL};
+  static const char *const outages[] = {"connect",
+                                        "server selection",
+                                        "i/o timeout",
+                                        "EOF",
+                                        "Primary",
+                                        "Interrupted",
+                                        "Shutdown",
+                                        "write concern",
+                                        "WriteConcern",
+                                        "CursorNotFound",
+                                        "CursorKilled",
+                                        "QueryPlanKilled",
+                                        "Unreachable",
+                                        "ExceededTimeLimit",
+                                        "Unavailable",
+                                        "RateLimit",
+                                        "Overflow",
+                                        "rate is large",
+                                        NULL};
   const struct mf_tool_report *report = transfer->report;
   const char *said = report->complaint ? report->complaint : "it gave no reason";
   mf_error *err = &transfer->err;
@@ -92,6 +113,9 @@ static bool judge(mf_transfer *transfer, int64_t status, int signal) {
   else
     return true;
   err->retryable = !mentions_any(said, lasting);
+  err->by_tool = signal != 0 || !mentions_any(said, outages);
+  if (err->retryable && !err->by_tool)
+    return mf_hint(err, "check that the %s is up and has a primary", transfer->uri->side);
   return mf_hint(err,
                  "remove that cause and resume; --tools-dir picks other tools than those in %s",
                  transfer->tools->folder);
@@ -170,14 +194,14 @@ static void add_common_arguments(const mf_transfer *transfer, mf_strings *argume
 }
 
 static bool start(uv_loop_t *loop, mf_transfer *transfer, const char *program,
-                  mf_strings *arguments, uv_file output) {
+                  mf_strings *arguments, uv_file input, uv_file output) {
   transfer->report = bson_malloc0(sizeof *transfer->report);
   transfer->report->program = program;
   char *config = config_text(transfer->uri);
   mf_child_options options = {.folder = transfer->tools->folder,
                               .program = program,
                               .arguments = arguments,
-                              .input = -1,
+                              .input = input,
                               .output = output,
                               .secret = config,
                               .data = transfer,
@@ -201,7 +225,7 @@ bool mf_dump_start(uv_loop_t *loop, mf_transfer *transfer, uv_file *output) {
   add_common_arguments(transfer, &arguments);
   mf_strings_add(&arguments, bson_strdup("--out=-"));
   add_name(&arguments, "--queryFile", transfer->file);
-  bool ok = start(loop, transfer, "mongodump", &arguments, ends[1]);
+  bool ok = start(loop, transfer, "mongodump", &arguments, -1, ends[1]);
   mf_file_close(&ends[1]);
   if (!ok)
     mf_file_close(&ends[0]);
@@ -209,7 +233,11 @@ bool mf_dump_start(uv_loop_t *loop, mf_transfer *transfer, uv_file *output) {
   return ok;
 }
 
-bool mf_restore_start(uv_loop_t *loop, mf_transfer *transfer) {
+bool mf_restore_start(uv_loop_t *loop, mf_transfer *transfer, uv_file *input) {
+  uv_file ends[2] = {-1, -1};
+  int status = input ? uv_pipe(ends, 0, 0) : 0;
+  if (status < 0)
+    return mf_fail_system(&transfer->err, status, "start", "mongorestore");
   mf_strings arguments = {0};
   add_common_arguments(transfer, &arguments);
   /* Forgiving a duplicate key would also forgive a write concern error in the same batch. */
@@ -224,10 +252,20 @@ bool mf_restore_start(uv_loop_t *loop, mf_transfer *transfer) {
   mf_strings_add(&arguments, bson_strdup_printf("--batchSize=%" PRId64, transfer->batch_documents));
   if (transfer->ignores_validator)
     mf_strings_add(&arguments, bson_strdup("--bypassDocumentValidation"));
-  if (transfer->gzipped)
+  if (transfer->gzipped && !input)
     mf_strings_add(&arguments, bson_strdup("--gzip"));
-  add_name(&arguments, "--dir", transfer->file);
-  return start(loop, transfer, "mongorestore", &arguments, -1);
+  add_name(&arguments, "--dir", input ? "-" : transfer->file);
+  bool ok = start(loop, transfer, "mongorestore", &arguments, ends[0], -1);
+  mf_file_close(&ends[0]);
+  if (!ok)
+    mf_file_close(&ends[1]);
+  if (input)
+    *input = ends[1];
+  return ok;
+}
+
+int mf_transfer_pid(const mf_transfer *transfer) {
+  return transfer->child ? mf_child_pid(transfer->child) : 0;
 }
 
 void mf_transfer_kill(mf_transfer *transfer) {

@@ -146,7 +146,7 @@ bool mf_final_check(mf_job *job, const mf_selection *selection, const mf_options
   checking check = {job, options, ends, .writes = bson_malloc0(job->count * sizeof(mf_writes)),
                     .allows_writes = mf_option_on(options, MF_OPT_ALLOW_SOURCE_WRITES)};
   bool ok = mf_crew_each(ends->crew, 1, watch_source, &check, err) &&
-            mf_selection_load(selection, ends->crew, &check.source, err) &&
+            mf_selection_load(selection, job, ends->crew, &check.source, err) &&
             mf_catalog_load_targets(&check.target, ends->crew, job, err) &&
             mf_crew_each(ends->crew, job->count, check_collection, &check, err);
   for (size_t i = 0; ok && i < job->count; i++) {

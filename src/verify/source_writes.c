@@ -96,9 +96,14 @@ static bool note_event(watch *state, const bson_t *event) {
   /* One source may feed several targets. */
   while (at > state->watched && compare_sources(at - 1, &key) == 0)
     at--;
-  for (; at < state->watched + state->count && compare_sources(at, &key) == 0; at++)
-    state->writes[(*at)->position] = MF_WRITES_SEEN;
-  return true;
+  bool seen = false;
+  for (; at < state->watched + state->count && compare_sources(at, &key) == 0; at++) {
+    if (time > (uint64_t)(*at)->start_time) {
+      state->writes[(*at)->position] = MF_WRITES_SEEN;
+      seen = true;
+    }
+  }
+  return seen;
 }
 
 /* Reads until a write is seen, or sets `through` on reaching the end of the job's time. */

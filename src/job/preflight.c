@@ -1,0 +1,155 @@
+/* The checks before a job. Each goes on after another has failed, wherever it can. */
+#include "internal.h"
+
+#include <xxhash.h>
+
+static const int64_t smallest_useful_spool = 8 * MF_MB;
+
+static void check_combination(const mf_options *options, mf_findings *findings) {
+  bool overwrite = mf_option_on(options, MF_OPT_OVERWRITE);
+  bool append = mf_option_on(options, MF_OPT_APPEND);
+  const char *engine = mf_option_text(options, MF_OPT_ENGINE);
+  mf_error err;
+  if (overwrite && append)
+    mf_findings_add(findings, MF_ERROR, "options",
+                    "--overwrite replaces target collections and --append keeps them; choose one");
+  if (mf_option_on(options, MF_OPT_UPSERT) && !append)
+    mf_findings_add(findings, MF_ERROR, "options", "--upsert goes with --append");
+  if (overwrite && !options->values[MF_OPT_COLLECTIONS]) {
+    mf_fail(&err, "--overwrite needs an explicit --collections");
+    mf_hint(&err, "name what may be replaced; --collections '*.*' means all");
+    mf_findings_check(findings, "options", false, &err);
+  }
+  if (!mf_option_has(options, MF_OPT_ALLOWED_ENGINES, engine)) {
+    mf_fail(&err, "the engine %s is not allowed here: the setting allowed-engines is %s", engine,
+            mf_option_text(options, MF_OPT_ALLOWED_ENGINES));
+    mf_hint(&err, "choose another --engine, or change that with: mongoferry settings set");
+    mf_findings_check(findings, "options", false, &err);
+  }
+}
+
+/* A simulation has written nothing, so its name is free for the next one, or for the real job. */
+static bool adopt_or_begin(mf_session *session, mf_error *err) {
+  mf_job *job = &session->job;
+  bool simulates = mf_option_on(session->options, MF_OPT_SIMULATE);
+  bool replaceable = job->simulated && (job->finished || !simulates);
+  if (job->planned && simulates && !job->simulated) {
+    mf_fail(err, "job %s is a real one, and a simulation may not take its place", job->name);
+    return mf_hint(err, "choose another name, or leave --job out");
+  }
+  if (job->finished && !replaceable && !mf_option_on(session->options, MF_OPT_AGAIN)) {
+    mf_fail(err, "job %s has finished, at %s", job->name, mf_time_label(job->finished_at).text);
+    return mf_hint(err, "start it anew with --again, or choose another name");
+  }
+  if (session->resumes || (job->planned && !job->finished && !replaceable)) {
+    if (mf_options_restore(session->options, job->options, !session->resumes, err))
+      return true;
+    mf_context(err, "job %s cannot carry on with these options", job->name);
+    return mf_hint(err, "carry on with: mongoferry resume %s; or choose another name", job->name);
+  }
+  char *name = bson_strdup(job->name);
+  mf_job_clear(job);
+  *job = (mf_job){.name = name, .started_at = mf_now_ms(), .simulated = simulates};
+  return true;
+}
+
+void mf_preflight_input(mf_session *session) {
+  mf_findings *findings = &session->findings;
+  mf_error err;
+  if (!mf_findings_check(findings, "job", adopt_or_begin(session, &err), &err))
+    return;
+  mf_options_apply_to_log(session->options);
+  check_combination(session->options, findings);
+  bool listed =
+      mf_selection_read(&session->selection, session->options, MF_OPT_COLLECTIONS, &err) &&
+      mf_selection_amend(&session->selection, &session->job, &err);
+  if (!mf_findings_check(findings, "collections", listed, &err))
+    mf_selection_clear(&session->selection);
+  mf_session_read_uris(session);
+}
+
+static bool needs_tools(const mf_session *session) {
+  return session->job.count > 0
+             ? mf_copy_needs_tools(&session->job)
+             : mf_equal(mf_option_text(session->options, MF_OPT_ENGINE), "tools");
+}
+
+/* On a thread, so that a pause need not wait for a download. */
+static bool get_tools(void *context, size_t index, mf_links *links, mf_error *err) {
+  (void)index;
+  (void)links;
+  mf_session *session = context;
+  bool may_install = !session->checks_only && session->findings.errors == 0;
+  bool ok = mf_tools_find(session->options, &session->tools, err) &&
+            (session->tools.folder || !may_install ||
+             mf_tools_install(session->options, NULL, &session->tools, err) ||
+             mf_context(err, "mongodump and mongorestore are not on PATH"));
+  err->retryable = false;
+  return ok;
+}
+
+static void check_tools(mf_session *session) {
+  mf_findings *findings = &session->findings;
+  const mf_tools *tools = &session->tools;
+  mf_error err;
+  if (!needs_tools(session) && !mf_option_text(session->options, MF_OPT_TOOLS_DIR))
+    mf_findings_add(findings, MF_INFO, "tools", "mongodump and mongorestore are not needed");
+  else if (!mf_findings_check(findings, "tools",
+                              mf_crew_each(session->ends.crew, 1, get_tools, session, &err), &err))
+    return;
+  else if (tools->folder)
+    mf_findings_add(findings, MF_INFO, "tools", "using mongo-tools %s in %s", tools->version,
+                    tools->folder);
+  else if (session->checks_only)
+    mf_findings_add(findings, MF_WARNING, "tools",
+                    "mongodump and mongorestore are neither in the cache nor on PATH, so a run "
+                    "would download them");
+}
+
+static char *spool_folder(const mf_session *session) {
+  const char *shared = mf_option_text(session->options, MF_OPT_SPOOL_DIR),
+             *own = session->paths.folder;
+  /* Jobs of one name in two homes may share a spool disk. */
+  return shared ? bson_strdup_printf("%s/mongoferry-%s-%08" PRIx32, shared, session->job.name,
+                                     (uint32_t)XXH3_64bits(own, strlen(own)))
+                : bson_strdup(session->paths.spool);
+}
+
+static void check_spool(mf_session *session) {
+  mf_findings *findings = &session->findings;
+  bool shared = mf_option_text(session->options, MF_OPT_SPOOL_DIR) != NULL;
+  if (!shared && !needs_tools(session))
+    return;
+  char *folder = spool_folder(session), *nearest = mf_path_nearest(folder);
+  int64_t asked = mf_option_number(session->options, MF_OPT_SPOOL_LIMIT_MB) * MF_MB;
+  int64_t free_disk = mf_max(mf_disk_free(nearest), 0);
+  session->spool.limit = mf_spool_limit(asked, free_disk);
+  mf_error err;
+  bool ok = session->checks_only || findings->errors > 0
+                ? mf_folder_is_writable(nearest, &err)
+                : mf_spool_open(&session->spool, folder, asked, &err);
+  bool cramped =
+      needs_tools(session) && session->spool.limit < (asked > 0 ? asked : smallest_useful_spool);
+  if (mf_findings_check(findings, "spool", ok, &err))
+    mf_findings_add(findings, cramped ? MF_WARNING : MF_INFO, "spool",
+                    "the spool in %s may hold %s, of %s free%s", nearest,
+                    mf_size_label(session->spool.limit).text, mf_size_label(free_disk).text,
+                    cramped ? "; a chunk that does not fit goes through the driver" : "");
+  /* The job's own folder may move, so only a spool elsewhere needs remembering. */
+  mf_replace(&session->job.spool, shared ? folder : NULL);
+  MF_FREE(nearest, folder);
+}
+
+void mf_preflight_servers(mf_session *session) {
+  mf_job *job = &session->job;
+  bool has_source = mf_session_connect(session);
+  if (has_source && job->planned) {
+    mf_plan_recheck(job, session->options, &session->ends, &session->findings);
+  } else if (has_source && session->selection.count > 0) {
+    job->start_time = (int64_t)session->source_time;
+    mf_plan_choose(job, &session->selection, &session->ends, &session->findings);
+    mf_plan_make(job, session->options, &session->ends, &session->findings);
+  }
+  check_tools(session);
+  check_spool(session);
+}

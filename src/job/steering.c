@@ -1,0 +1,200 @@
+/* What can change a run's course from outside: signals, requests, and the clock. */
+#include "internal.h"
+
+#include <signal.h>
+
+enum { TICK_MS = 200, PROGRESS_LINE_MS = 10000, SNAPSHOT_MS = 30000 };
+
+const char mf_window_is_closed[] = "the window is closed";
+
+/* A failure here comes back at the next commit that matters. */
+static void save_quietly(mf_session *session) {
+  mf_error later;
+  mf_session_save(session, &later);
+}
+
+/* Planning and the final check write nothing, so there is nothing to wait for. */
+static void pause_job(mf_session *session, const char *why) {
+  if (!session->copy)
+    mf_stop_now(session, why);
+  if (session->pause_reason)
+    return;
+  session->pause_reason = why;
+  mf_log(
+      MF_INFO,
+      "pausing once the running chunks are done; to stop at once, signal again or use pause --now");
+  mf_copy_pause(session->copy);
+}
+
+static void signalled(uv_signal_t *handle, int number) {
+  (void)number;
+  mf_session *session = handle->data;
+  if (session->pause_reason)
+    mf_stop_now(session, "a signal stopped it");
+  pause_job(session, "a signal paused it");
+}
+
+bool mf_window_is_open(const mf_session *session) {
+  return mf_option_covers(session->options, MF_OPT_WINDOW, mf_local_minute(mf_now_ms()));
+}
+
+static void give_window_as_reason(mf_session *session) {
+  bson_free(session->job.reason);
+  session->job.reason =
+      bson_strdup_printf("it is outside its window, %s, and carries on by itself when that opens",
+                         mf_option_text(session->options, MF_OPT_WINDOW));
+}
+
+void mf_wait_for_window(mf_session *session) {
+  mf_job *job = &session->job;
+  session->before_window = job->state;
+  job->state = MF_JOB_WAITING;
+  give_window_as_reason(session);
+  save_quietly(session);
+  mf_log(MF_INFO, "job %s has paused: %s", job->name, job->reason);
+  mf_event_send(&session->loop, session->options, mf_event_new(job));
+}
+
+static void keep_to_window(mf_session *session) {
+  mf_job *job = &session->job;
+  bool open = mf_window_is_open(session);
+  if (session->copy)
+    mf_copy_hold(session->copy, open ? NULL : mf_window_is_closed);
+  if (open && job->state == MF_JOB_WAITING) {
+    mf_log(MF_INFO, "the window is open, and job %s carries on", job->name);
+    job->state = session->before_window;
+    mf_replace(&job->reason, NULL);
+    session->meter = (mf_meter){0};
+    save_quietly(session);
+  } else if (!open && job->state != MF_JOB_WAITING && session->copy && !session->pause_reason &&
+             mf_copy_is_at_rest(session->copy)) {
+    mf_wait_for_window(session);
+  }
+}
+
+void mf_count_running_time(mf_session *session) {
+  int64_t now = mf_steady_ms();
+  if (session->job.state != MF_JOB_WAITING)
+    session->job.running_ms += now - session->ticked_ms;
+  session->ticked_ms = now;
+}
+
+static void note_progress(mf_session *session, int64_t now) {
+  if (now - session->logged_ms < PROGRESS_LINE_MS)
+    return;
+  session->logged_ms = now;
+  char *text = mf_progress_text(&session->progress);
+  mf_log(mf_log_is_terminal() ? MF_DEBUG : MF_INFO, "%s: %s",
+         session->copy ? mf_job_state_name(&session->job) : "checking the result", text);
+  bson_free(text);
+  save_quietly(session);
+  if (now - session->snapshot_ms >= SNAPSHOT_MS) {
+    session->snapshot_ms = now;
+    mf_store_snapshot(session->store);
+  }
+}
+
+static void tick(uv_timer_t *ticker) {
+  mf_session *session = ticker->data;
+  mf_job *job = &session->job;
+  int64_t now = mf_steady_ms(), limit = mf_option_number(session->options, MF_OPT_STOP_AFTER);
+  mf_count_running_time(session);
+  if (limit > 0 && now - session->opened_ms >= limit)
+    pause_job(session, "the time of --stop-after was up");
+  keep_to_window(session);
+  if (!job->planned || !session->saves)
+    return;
+  /* During the final check, threads write to the collections. */
+  if (session->copy) {
+    session->progress = mf_job_progress(job);
+    mf_meter_read(&session->meter, now, &session->progress);
+  }
+  if (session->observer->on_progress)
+    session->observer->on_progress(job, &session->progress);
+  if (job->state != MF_JOB_WAITING)
+    note_progress(session, now);
+}
+
+bool mf_apply_changes(mf_options *options, const json_t *changes, mf_error *err) {
+  for (int id = 0; id < MF_OPTION_COUNT; id++) {
+    const mf_option *option = &mf_option_table[id];
+    const char *value = mf_json_text(changes, option->name);
+    if (!value || !mf_option_is_live(id))
+      continue;
+    char *before = bson_strdup(mf_option_text(options, id));
+    bool ok = mf_options_set(options, id, value, err);
+    if (ok)
+      mf_log(MF_INFO, "set --%s to %s; it was %s", option->name, value,
+             before ? before : "automatic");
+    bson_free(before);
+    if (!ok)
+      return false;
+  }
+  return true;
+}
+
+static bool change(mf_session *session, const json_t *changes, mf_error *err) {
+  if (!mf_apply_changes(session->options, changes, err))
+    return false;
+  if (session->copy)
+    mf_copy_configure(session->copy);
+  if (session->job.state == MF_JOB_WAITING)
+    give_window_as_reason(session);
+  keep_to_window(session);
+  /* Else they are saved with the plan. */
+  return !session->saves || mf_session_save(session, err);
+}
+
+static void describe(const mf_session *session, json_t *activity) {
+  bool checks = session->job.planned && session->saves;
+  const char *phase = session->pause_reason                  ? "pausing"
+                      : session->job.state == MF_JOB_WAITING ? "waiting for its window"
+                      : session->copy                        ? mf_job_state_name(&session->job)
+                      : checks                               ? "checking the result"
+                                                             : "checking the servers, and planning";
+  mf_json_put_text(activity, "phase", phase);
+  mf_json_put_number(activity, "pid", uv_os_getpid());
+  mf_json_put_number(activity, "bytes_per_second", session->progress.bytes_per_second);
+  mf_json_put_number(activity, "milliseconds_left", session->progress.ms_left);
+  if (session->copy)
+    mf_copy_describe(session->copy, activity);
+}
+
+static json_t *answer(void *data, const json_t *request) {
+  mf_session *session = data;
+  const char *wish = mf_json_text(request, "ask");
+  json_t *reply = json_object();
+  mf_error err;
+  if (mf_equal(wish, "stop"))
+    mf_stop_now(session, "pause --now stopped it");
+  else if (mf_equal(wish, "pause"))
+    pause_job(session, "it was asked to pause");
+  else if (mf_equal(wish, "activity"))
+    describe(session, reply);
+  else if (!mf_equal(wish, "set"))
+    mf_json_put_text(reply, "error", "the job's process does not know this request");
+  else if (!change(session, json_object_get(request, "options"), &err))
+    mf_json_put_text(reply, "error", err.message);
+  return reply;
+}
+
+void mf_steering_start(mf_session *session) {
+  static const int numbers[MF_LENGTH(session->signals)] = {SIGINT, SIGTERM};
+  for (size_t i = 0; i < MF_LENGTH(numbers); i++) {
+    uv_signal_init(&session->loop, &session->signals[i]);
+    session->signals[i].data = session;
+    uv_signal_start(&session->signals[i], signalled, numbers[i]);
+  }
+  session->progress = (mf_progress){.bytes_per_second = -1, .ms_left = -1};
+  session->logged_ms = session->snapshot_ms = mf_steady_ms();
+  uv_timer_init(&session->loop, &session->ticker);
+  session->ticker.data = session;
+  uv_timer_start(&session->ticker, tick, TICK_MS, TICK_MS);
+  session->control = mf_control_listen(&session->loop, session->paths.folder, answer, session);
+}
+
+void mf_steering_stop(mf_session *session) {
+  for (size_t i = 0; i < MF_LENGTH(session->signals); i++)
+    uv_close((uv_handle_t *)&session->signals[i], NULL);
+  uv_close((uv_handle_t *)&session->ticker, NULL);
+}

@@ -1,0 +1,160 @@
+/* Tells a silent connection from a long command. A time limit could not: an index build or a count
+ * may rightly take hours. */
+#include "conn.h"
+
+static char tag[17];
+
+static struct {
+  uv_mutex_t mutex; /* guards all below */
+  uv_cond_t wake;
+  uv_thread_t thread;
+  int64_t silence_ms; /* 0 while stopped */
+  mf_wait *waits;
+} dog;
+
+void mf_watchdog_tag_connections(void) {
+  uint64_t random = uv_hrtime();
+  uv_random(NULL, NULL, &random, sizeof random, 0, NULL);
+  bson_snprintf(tag, sizeof tag, "%016" PRIx64, random);
+  mongoc_handshake_data_append("mongoferry", tag, NULL);
+  BSON_ASSERT(uv_mutex_init(&dog.mutex) == 0);
+  BSON_ASSERT(uv_cond_init(&dog.wake) == 0);
+}
+
+void mf_wait_begin(mf_wait *wait, const mf_conn *conn) {
+  uv_mutex_lock(&dog.mutex);
+  *wait = (mf_wait){conn->unwatched ? NULL : conn->uri, mf_steady_ms(), dog.waits};
+  dog.waits = wait;
+  uv_mutex_unlock(&dog.mutex);
+}
+
+void mf_wait_end(mf_wait *wait) {
+  uv_mutex_lock(&dog.mutex);
+  mf_wait **link = &dog.waits;
+  while (*link != wait)
+    link = &(*link)->next;
+  *link = wait->next;
+  uv_mutex_unlock(&dog.mutex);
+}
+
+/* A server that answers, but will not tell, is taken to be working. */
+static int64_t count_on_server(mf_conn *conn, uint32_t server, const bson_t *match) {
+  /* clang-format off */
+  bson_t *command = BCON_NEW(
+      "aggregate", BCON_INT32(1),
+      "pipeline", "[",
+        "{", "$currentOp", "{", "localOps", BCON_BOOL(true), "}", "}",
+        "{", "$match", BCON_DOCUMENT(match), "}",
+        "{", "$count", "n", "}",
+      "]",
+      "cursor", "{", "}");
+  /* clang-format on */
+  bson_t reply, *routing = BCON_NEW("serverId", BCON_INT32((int32_t)server));
+  mf_error err;
+  bool ok = mf_command_routed(conn, "admin", command, routing, &reply, &err);
+  int64_t count = ok || err.retryable ? mf_get_number(&reply, "cursor.firstBatch.0.n") : INT32_MAX;
+  bson_destroy(routing);
+  bson_destroy(&reply);
+  return count;
+}
+
+/* The same deployment, with a time limit on every answer. Destroy its `driver`. */
+static mf_uri impatient(const mf_uri *uri) {
+  mf_uri copy = *uri;
+  copy.driver = mongoc_uri_copy(uri->driver);
+  mongoc_uri_set_option_as_int32(
+      copy.driver, MONGOC_URI_SOCKETTIMEOUTMS,
+      mongoc_uri_get_option_as_int32(copy.driver, MONGOC_URI_CONNECTTIMEOUTMS, 0));
+  return copy;
+}
+
+/* Takes ownership of `match`. A deployment that cannot be reached is running nothing. */
+static int64_t count_long_commands(const mf_uri *uri, bson_t *match, int64_t silence_ms) {
+  BCON_APPEND(match, "microsecs_running", "{", "$gte", BCON_INT64(silence_ms * 1000 / 2), "}");
+  mf_conn conn = {.uri = uri, .unwatched = true};
+  mf_error err;
+  int64_t count = 0;
+  if (mf_conn_open(&conn, &err)) {
+    mongoc_server_description_destroy(mongoc_client_select_server(conn.client, true, NULL, NULL));
+    size_t known;
+    mongoc_server_description_t **servers =
+        mongoc_client_get_server_descriptions(conn.client, &known);
+    for (size_t i = 0; i < known; i++)
+      if (mf_get_bool(mongoc_server_description_hello_response(servers[i]), "ismaster"))
+        count += count_on_server(&conn, mongoc_server_description_id(servers[i]), match);
+    mongoc_server_descriptions_destroy_all(servers, known);
+  }
+  mf_conn_close(&conn);
+  bson_destroy(match);
+  return count;
+}
+
+bool mf_server_works_for_tool(const mf_uri *uri, const char *db, const char *collection,
+                              int64_t silence_ms) {
+  char *own = bson_strdup_printf("%s.%s", db, collection);
+  char *general = bson_strdup_printf("%s.$cmd", db);
+  bson_t *match = BCON_NEW("clientMetadata.driver.name", BCON_REGEX("mongo-go-driver", ""), "ns",
+                           "{", "$in", "[", BCON_UTF8(own), BCON_UTF8(general), "]", "}");
+  mf_uri probe = impatient(uri);
+  bool works = count_long_commands(&probe, match, silence_ms) > 0;
+  mongoc_uri_destroy(probe.driver);
+  MF_FREE(own, general);
+  return works;
+}
+
+/* Called and returns with the mutex held. */
+static void look_into(const mf_uri *uri, int64_t overdue_from) {
+  int64_t silence_ms = dog.silence_ms, overdue = 0;
+  mf_uri probe = impatient(uri);
+  uv_mutex_unlock(&dog.mutex);
+  int64_t running = count_long_commands(
+      &probe, BCON_NEW("clientMetadata.driver.version", BCON_REGEX(tag, "")), silence_ms);
+  mongoc_uri_destroy(probe.driver);
+  uv_mutex_lock(&dog.mutex);
+  for (const mf_wait *wait = dog.waits; wait; wait = wait->next)
+    overdue += wait->uri == uri && wait->since_ms <= overdue_from;
+  int cut = running < overdue ? mf_cut_silent_connections(silence_ms) : 0;
+  if (cut > 0)
+    mf_log(MF_WARNING,
+           "the %s (%s) has been silent for %s, and is not working for us; replacing %s",
+           probe.side, probe.hosts, mf_duration_label(silence_ms).text,
+           mf_noun_label(cut, "connection").text);
+}
+
+static const mf_uri *find_overdue(int64_t overdue_from, const mf_uri *other_than) {
+  for (const mf_wait *wait = dog.waits; wait; wait = wait->next)
+    if (wait->uri && wait->uri != other_than && wait->since_ms <= overdue_from)
+      return wait->uri;
+  return NULL;
+}
+
+static void patrol(void *unused) {
+  (void)unused;
+  uv_mutex_lock(&dog.mutex);
+  while (dog.silence_ms > 0) {
+    int64_t overdue_from = mf_steady_ms() - dog.silence_ms;
+    const mf_uri *side = NULL;
+    for (int i = 0; i < 2 && (side = find_overdue(overdue_from, side)); i++)
+      look_into(side, overdue_from);
+    if (dog.silence_ms > 0)
+      uv_cond_timedwait(&dog.wake, &dog.mutex, (uint64_t)dog.silence_ms / 4 * 1000000);
+  }
+  uv_mutex_unlock(&dog.mutex);
+}
+
+void mf_watchdog_start(int64_t silence_ms) {
+  if (dog.silence_ms > 0)
+    return;
+  dog.silence_ms = silence_ms;
+  BSON_ASSERT(uv_thread_create(&dog.thread, patrol, NULL) == 0);
+}
+
+void mf_watchdog_stop(void) {
+  if (dog.silence_ms == 0)
+    return;
+  uv_mutex_lock(&dog.mutex);
+  dog.silence_ms = 0;
+  uv_cond_signal(&dog.wake);
+  uv_mutex_unlock(&dog.mutex);
+  uv_thread_join(&dog.thread);
+}

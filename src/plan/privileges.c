@@ -1,0 +1,96 @@
+/* The privileges that a job needs, so that a lack shows before a target is dropped. */
+#include "internal.h"
+
+typedef enum {
+  READS, /* the first are the source's */
+  LISTS_INDEXES,
+  CHECKS,
+  CHECKS_INDEXES,
+  INSERTS,
+  CREATES,
+  CAPS,
+  BUILDS,
+  DROPS,
+  DROPS_INDEXES,
+  REPLACES,
+  BYPASSES,
+  NEED_COUNT
+} need;
+
+static const char *const actions[NEED_COUNT] = {"find",
+                                                "listIndexes",
+                                                "find",
+                                                "listIndexes",
+                                                "insert",
+                                                "createCollection",
+                                                "convertToCapped",
+                                                "createIndex",
+                                                "dropCollection",
+                                                "dropIndex",
+                                                "update",
+                                                "bypassDocumentValidation"};
+
+static bool is_needed(need which, const mf_collection *collection, const mf_options *options) {
+  bool kept = collection->target_use == MF_TARGET_KEEP;
+  bool creates = !kept && collection->stage == MF_STAGE_WAITING;
+  bool has_documents = collection->kind != MF_VIEW;
+  bool writes = has_documents && collection->stage < MF_STAGE_INDEXING;
+  const bson_t *made_with = kept ? collection->target.options : collection->source.options;
+  switch (which) {
+  case INSERTS:
+    return writes;
+  case CREATES:
+    /* The right to insert is enough to create a plain collection. */
+    return creates && !has_documents;
+  case CAPS:
+    return creates && mf_get_bool(made_with, "capped");
+  case BUILDS:
+    return collection->stage != MF_STAGE_DONE && !mf_option_on(options, MF_OPT_SKIP_INDEXES) &&
+           mf_indexes_to_build(collection) > 0;
+  case DROPS:
+    return creates && collection->target_use == MF_TARGET_REPLACE;
+  case DROPS_INDEXES:
+    return creates && collection->kind == MF_TIME_SERIES;
+  case REPLACES:
+    return writes && mf_option_on(options, MF_OPT_UPSERT);
+  case BYPASSES:
+    return writes && collection->kind == MF_COLLECTION && mf_has(made_with, "validator");
+  default:
+    return has_documents;
+  }
+}
+
+static bool check_need(need which, const mf_job *job, const mf_options *options,
+                       const mf_ends *ends, mf_error *err) {
+  bool of_source = which < CHECKS;
+  const mf_server *server = of_source ? &ends->source : &ends->target;
+  if (!server->privileges)
+    return true;
+  mf_roll lacking = {0};
+  for (size_t i = 0; i < job->count; i++) {
+    const mf_collection *collection = &job->collections[i];
+    const mf_end *end = of_source ? &collection->source : &collection->target;
+    if (is_needed(which, collection, options) &&
+        !mf_server_allows(server, end->db, end->name, actions[which]))
+      mf_roll_add(&lacking, ", ", "%s", mf_namespace_of(end).text);
+  }
+  char *lead = bson_strdup_printf("the %s user %s lacks the privilege %s on",
+                                  of_source ? "source" : "target", server->user, actions[which]);
+  char *hint = bson_strdup_printf("grant it, or the role %s on those databases", of_source ? "read"
+                                                                                 : which == BYPASSES
+                                                                                     ? "dbAdmin"
+                                                                                     : "readWrite");
+  bool ok = mf_roll_is_empty(&lacking, lead, hint, err);
+  MF_FREE(lead, hint);
+  return ok;
+}
+
+bool mf_check_privileges(const mf_job *job, const mf_options *options, const mf_ends *ends,
+                         mf_findings *findings) {
+  bool all = true;
+  mf_error err;
+  for (need which = 0; which < NEED_COUNT; which++)
+    all &= mf_findings_check(findings, "privileges", check_need(which, job, options, ends, &err),
+                             &err);
+  return all;
+}
