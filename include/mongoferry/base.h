@@ -219,6 +219,8 @@ char *mf_path_absolute(const char *path);
 /* With links resolved. NULL if the path does not exist. */
 char *mf_path_real(const char *path);
 bool mf_path_exists(const char *path);
+/* For a file that a library has created. Returns 0, or a libuv error. */
+int mf_path_keep_private(const char *path);
 /* Creates missing parents too. */
 bool mf_folder_create(const char *path, mf_error *err);
 /* Adds the names in a folder, sorted. A missing folder has none. */

@@ -39,6 +39,11 @@ bool mf_path_exists(const char *path) {
   return finish(&request, uv_fs_stat(NULL, &request, path, NULL)) == 0;
 }
 
+int mf_path_keep_private(const char *path) {
+  uv_fs_t request;
+  return finish(&request, uv_fs_chmod(NULL, &request, path, OWNER_FILE, NULL));
+}
+
 static int create_folder(const char *path) {
   uv_fs_t request;
   int status = finish(&request, uv_fs_mkdir(NULL, &request, path, OWNER_FOLDER, NULL));

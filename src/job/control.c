@@ -1,4 +1,4 @@
-/* The socket on which a job's process takes requests. Its folder keeps other users away. */
+/* The socket on which a job's process takes requests. Only its owner can reach it. */
 #include "internal.h"
 
 enum { LONGEST_LINE = 4 * MF_MB, BACKLOG = 16, ANSWER_WAIT_MS = 10000 };
@@ -105,6 +105,7 @@ mf_control *mf_control_listen(uv_loop_t *loop, const char *folder, mf_answerer *
   if (name)
     mf_path_remove(name);
   int status = name ? uv_pipe_bind(&control->listener, name) : err.code;
+  status = status < 0 ? status : mf_path_keep_private(name);
   status = status < 0 ? status : uv_listen((uv_stream_t *)&control->listener, BACKLOG, called);
   bson_free(name);
   if (status < 0)

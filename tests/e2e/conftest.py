@@ -6,8 +6,9 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support.accounts import secure  # noqa: E402
 from support.ferry import Ferry  # noqa: E402
-from support.servers import Server  # noqa: E402
+from support.servers import ReplicaSet, Server  # noqa: E402
 
 ARGUMENTS = (
     *("--wiredTigerCacheSizeGB", "1", "--oplogSize", "512"),
@@ -74,6 +75,23 @@ def pytest_generate_tests(metafunc):
 def ferry(tmp_path, source, target, engine):
     with contextlib.closing(Ferry(tmp_path / "home", source, target, engine)) as commands:
         yield commands
+
+
+@pytest.fixture
+def locked(new_server, tmp_path):
+    """Starts a replica set that demands a password of the user `ferry`."""
+    key = tmp_path / "key"
+    key.write_text("a shared key")
+    key.chmod(0o600)
+    return lambda name, *roles: secure(new_server(name, arguments=("--keyFile", key)), roles)
+
+
+@pytest.fixture
+def three_members(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("three")
+    with ReplicaSet(folder, ARGUMENTS) as members:
+        yield members
+    shutil.rmtree(folder)
 
 
 @pytest.fixture

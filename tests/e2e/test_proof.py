@@ -72,7 +72,7 @@ def test_a_bad_restore_is_finished_by_the_driver(ferry, source, target, tmp_path
 def test_a_write_that_no_majority_confirms_is_not_done(ferry, source, target):
     error = {"code": 64, "errmsg": "waiting for replication timed out"}
     with failing(target, ["insert"], writeConcernError=error):
-        run = ferry.run(*SMALL_CHUNKS, "--retries", 0, "--json", code=1)
+        run = ferry.run(*SMALL_CHUNKS, "--retries", 0, "--json", code=3)
     assert collection(target, "shop.orders").count_documents({}) > 0
     assert run.json["chunks_done"] == 0
     ferry.resume()
@@ -87,7 +87,7 @@ def test_a_duplicate_key_does_not_hide_a_write_concern_error(ferry, source, targ
         wait_for(reads, "the first read")
         collection(target, "shop.orders").insert_many(early)
         with failing(target, ["insert"], writeConcernError=error):
-            run.wait(1)
+            run.wait(3)
     assert ("code 1: Failed:" if ferry.engine == "tools" else "a majority") in run.err
     assert run.json["chunks_done"] == 0
     ferry.resume("--retries", 1)

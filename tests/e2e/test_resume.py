@@ -5,20 +5,12 @@ import random
 import signal
 import time
 
-import psutil
 import pytest
 
 from support.compare import assert_all_copied, collection, command, insert, namespaces
-from support.faults import ONE_BY_ONE, SMALL_CHUNKS, failing, load, slowed
+from support.faults import ONE_BY_ONE, SMALL_CHUNKS, gone, interrupt, load, slowed
 from support.ferry import JOB
 from support.servers import wait_for
-
-
-def gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.mark.parametrize("how", ["resume", "run"])
@@ -103,39 +95,6 @@ def test_a_kill_during_an_index_build(ferry, source, target):
     assert_all_copied(source, target)
 
 
-def test_a_signal_pauses_without_repeating_a_chunk(ferry, source, target):
-    load(source, megabytes=24)
-    with slowed(target):
-        run = ferry.start(*SMALL_CHUNKS, start_new_session=True)
-        ferry.await_chunks()
-        os.killpg(run.process.pid, signal.SIGINT)
-        assert "mongoferry resume test" in run.wait(3).out
-    assert ferry.status()["state"] == "paused"
-    assert ferry.resume("--json").json["collections"][0]["chunks_repeated"] == 0
-    assert_all_copied(source, target)
-
-
-def test_a_second_signal_stops_at_once(ferry, source, target):
-    load(source)
-    with slowed(target, milliseconds=8000) as hits:
-        run = ferry.start(*SMALL_CHUNKS)
-        wait_for(hits, "a write")
-        run.process.terminate()
-        wait_for(lambda: "pausing" in (ferry.folder / "job.log").read_text(), "the pause")
-        run.process.terminate()
-        run.wait(3, seconds=4)
-    assert not (ferry.folder / "spool").exists()
-    ferry.resume()
-    assert_all_copied(source, target)
-
-
-def interrupt(ferry, target, *flags):
-    with slowed(target):
-        run = ferry.start(*SMALL_CHUNKS, *flags)
-        ferry.await_chunks()
-        run.kill()
-
-
 def test_a_resume_must_be_the_same_job(ferry, source, target, standalone):
     load(source)
     interrupt(ferry, target)
@@ -163,32 +122,3 @@ def test_the_final_count_notices_documents_lost_from_the_target(ferry, source, t
     assert collection(target, "shop.orders").delete_one({"_id": 0}).deleted_count == 1
     assert "shop.orders: the target has" in ferry.resume("--allow-source-writes", code=4).err
     assert ferry.status()["collections"][0]["state"] == "different"
-
-
-@pytest.mark.parametrize("side", ["source", "target"])
-def test_a_server_restart_is_waited_out(ferry, source, target, new_server, side):
-    ends = {"source": source, "target": target, side: new_server("restarting")}
-    load(ends["source"], megabytes=24)
-    ends["source"].client.admin.command("fsync")
-    ferry.aim(ends["source"].uri, ends["target"].uri)
-    with slowed(ends["target"]):
-        run = ferry.start(*SMALL_CHUNKS)
-        ferry.await_chunks()
-        ends[side].stop()
-        ends[side].start()
-        assert run.running
-    run.wait()
-    assert_all_copied(ends["source"], ends["target"])
-
-
-def test_a_fault_that_does_not_pass_fails_the_job_resumably(ferry, source, target):
-    load(source, megabytes=1)
-    with failing(target, ["insert"], closeConnection=True):
-        run = ferry.run("--retries", 2, code=1)
-    assert [line.split("again in ")[1] for line in run.err.splitlines() if "again in" in line] == [
-        "0.2s",
-        "0.5s",
-    ]
-    assert "gave up after 3 attempts" in ferry.status()["reason"]
-    ferry.resume()
-    assert_all_copied(source, target)

@@ -2,48 +2,15 @@
 
 import contextlib
 import stat
-from urllib.parse import quote
 
 import psutil
-import pymongo
 import pytest
 
+from support.accounts import PASSWORD, assert_no_secret, uri
 from support.compare import assert_all_copied, collection, insert
 from support.faults import SMALL_CHUNKS, load, slowed, stand_ins
 from support.ferry import json_list
 from support.servers import free_port, wait_for
-
-PASSWORD = 'Hunter2@:/%"\\ +é#'
-MARKS = (b"Hunter2", b"Hunter2".hex().encode())
-
-
-def secure(server, roles):
-    server.client.admin.command("createUser", "root", pwd="root", roles=["root"])
-    server.client.close()
-    server.client = pymongo.MongoClient(
-        server.address, directConnection=True, username="root", password="root"
-    )
-    server.client.admin.command("createUser", "ferry", pwd=PASSWORD, roles=roles)
-    return server
-
-
-def uri(server, password=PASSWORD, rest="/admin?replicaSet=rs"):
-    return f"mongodb://ferry:{quote(password, safe='')}@{server.address}{rest}"
-
-
-@pytest.fixture
-def locked(new_server, tmp_path):
-    """Starts a replica set that demands a password of the user `ferry`."""
-    key = tmp_path / "key"
-    key.write_text("a shared key")
-    key.chmod(0o600)
-    return lambda name, *roles: secure(new_server(name, arguments=("--keyFile", key)), roles)
-
-
-def assert_no_secret(ferry):
-    texts = [path.read_bytes() for path in ferry.home.rglob("*") if path.is_file()]
-    texts += [(run.out + run.err).encode() for run in ferry.started if hasattr(run, "out")]
-    assert not [mark for mark in MARKS for text in texts if mark in text]
 
 
 @pytest.mark.engine("tools")

@@ -3,6 +3,8 @@
 import contextlib
 import textwrap
 
+import psutil
+
 from support.compare import collection
 from support.servers import program
 
@@ -68,3 +70,27 @@ def stand_ins(folder, times=1, **faults):
         (folder / tool).write_text(script + 'exec "$real" "$@"\n')
         (folder / tool).chmod(0o755)
     return ("--tools-dir", folder)
+
+
+def gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def interrupt(ferry, target, *flags):
+    """Kills a job of which some chunks are done."""
+    with slowed(target):
+        run = ferry.start(*SMALL_CHUNKS, *flags)
+        ferry.await_chunks()
+        run.kill()
+
+
+def fill(folder):
+    """Leaves no room on the folder's disk. Returns the file to remove."""
+    ballast = folder / "ballast"
+    with ballast.open("ab", buffering=0) as file, contextlib.suppress(OSError):
+        while True:
+            file.write(bytes(4096))
+    return ballast

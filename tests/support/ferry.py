@@ -111,12 +111,34 @@ class Ferry:
         assert status["chunks_done"] < status["chunks_total"]
         return status
 
+    def log(self):
+        path = self.folder / "job.log"
+        return path.read_text() if path.exists() else ""
+
+    def await_log(self, text):
+        wait_for(lambda: text in self.log(), f"'{text}' in the log")
+
+    def await_state(self, state):
+        return wait_for(lambda: (s := self.status()) and s["state"] == state and s, state)
+
+    def await_frame(self, condition, what):
+        """The first frame of `status --watch` with an activity that meets the condition."""
+        watch = self.launch("status", JOB, "--watch", "--json", stdout=subprocess.PIPE)
+        with watch.process.stdout as lines:
+            for line in lines:
+                activity = json.loads(line)["activity"]
+                if activity and "workers" in activity and condition(activity):
+                    return activity
+        raise AssertionError(f"the job stopped before {what}")
+
     def assert_own_route(self, entry):
         """No chunk of this collection needed the other engine, or a second try."""
         by_tools = entry["chunks_total"] if self.engine == "tools" else 0
         assert (entry["chunks_by_tools"], entry["chunks_repeated"]) == (by_tools, 0), entry
 
     def close(self):
+        if (self.folder / "control").exists():
+            self.launch("pause", JOB, "--now").process.wait()
         for run in self.started:
             run.process.kill()
             run.process.wait()

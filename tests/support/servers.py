@@ -1,5 +1,6 @@
 """Real MongoDB servers on loopback."""
 
+import contextlib
 import os
 import shutil
 import socket
@@ -63,7 +64,8 @@ class Server:
         self.process = None
         self.client = None
 
-    def start(self):
+    def start(self, alone=True):
+        """Unless it is `alone`, it is one of several members, and need not take writes."""
         first_start = not (self.folder / "WiredTiger").exists()
         self.process = subprocess.Popen(self.command, stdout=subprocess.DEVNULL)
         try:
@@ -71,6 +73,8 @@ class Server:
             self.client = pymongo.MongoClient(
                 self.address, directConnection=True, uuidRepresentation="standard"
             )
+            if not alone:
+                return self
             if self.replica_set and first_start:
                 members = [{"_id": 0, "host": self.address}]
                 config = {"_id": self.replica_set, "members": members}
@@ -111,6 +115,40 @@ class Server:
 
     def __exit__(self, *_):
         self.stop()
+
+
+class ReplicaSet:
+    """Three members. Its `client` talks to whichever is the primary."""
+
+    databases = Server.databases
+
+    def __init__(self, folder, arguments):
+        self.members = [Server(folder / f"member{n}", "three", arguments) for n in range(3)]
+        self.uri = f"mongodb://{','.join(m.address for m in self.members)}/?replicaSet=three"
+
+    def __enter__(self):
+        with contextlib.ExitStack() as stack:
+            for member in self.members:
+                stack.callback(member.start(alone=False).stop)
+            hosts = [{"_id": n, "host": m.address} for n, m in enumerate(self.members)]
+            settings = {"heartbeatIntervalMillis": 300, "electionTimeoutMillis": 4000}
+            config = {"_id": "three", "members": hosts, "settings": settings}
+            self.members[0].client.admin.command("replSetInitiate", config)
+            self.client = pymongo.MongoClient(self.uri, uuidRepresentation="standard")
+            stack.callback(self.client.close)
+            self.client.admin.command("appendOplogNote", data={}, writeConcern={"w": 3})
+            self.running = stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self.running.close()
+
+    def primary(self):
+        def find():
+            alive = (member for member in self.members if member.process.poll() is None)
+            return next((member for member in alive if member._is_writable()), None)
+
+        return wait_for(find, "a primary")
 
 
 class Router(Server):
