@@ -19,7 +19,8 @@ static mf_uri *read_uri(const mf_session *session, mf_option_id id, const mf_sid
 static mf_uri *take_uri(mf_session *session, mf_option_id id, mf_side *side) {
   mf_error err;
   mf_uri *uri = read_uri(session, id, side, &err);
-  if (!mf_findings_check(&session->findings, mf_option_table[id].name, uri != NULL, &err))
+  mf_findings_check(&session->findings, mf_option_table[id].name, uri != NULL, &err);
+  if (!uri)
     return NULL;
   session->patient &= mf_equal(side->uri, uri->public_text);
   mf_replace(&side->uri, uri->public_text);

@@ -70,7 +70,9 @@ static mf_uri impatient(const mf_uri *uri) {
 
 /* Takes ownership of `match`. A deployment that cannot be reached is running nothing. */
 static int64_t count_long_commands(const mf_uri *uri, bson_t *match, int64_t silence_ms) {
-  BCON_APPEND(match, "microsecs_running", "{", "$gte", BCON_INT64(silence_ms * 1000 / 2), "}");
+  /* A command that the server has taken, but not yet begun, shows no time. */
+  BCON_APPEND(match, "active", BCON_BOOL(true), "microsecs_running", "{", "$not", "{", "$lt",
+              BCON_INT64(silence_ms * 1000 / 2), "}", "}");
   mf_conn conn = {.uri = uri, .unwatched = true};
   mf_error err;
   int64_t count = 0;

@@ -10,6 +10,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
+from bench.control import time_control
 from bench.measure import Figures, fingerprint, measure
 from support.datasets import SETS, USUAL_SETS, Maker
 from support.link import slow_link
@@ -92,6 +93,7 @@ def read_arguments():
         metavar=("MS", "MBITS"),
         help="reach the target with this round trip and bandwidth",
     )
+    parser.add_argument("--control", action="store_true", help="time status, set and pause instead")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     return parser.parse_args()
 
@@ -115,6 +117,9 @@ def main():
         os.environ["MONGOFERRY_HOME"] = str(Path(folder) / "home")
         version = source.client.server_info()["version"]
         print(f"Seed {arguments.seed}, {os.cpu_count()} cores, MongoDB {version}\n")
+        if arguments.control:
+            time_control(source, target, arguments.scale, chance)
+            return
         print("| Set | Contender | Seconds | Runs | CPU | Planned by | Own MB | All MB |")
         print("|---" * 8 + "|")
         results = {

@@ -174,7 +174,9 @@ def test_a_broken_connection_is_replaced(ferry, source, target, side, fault):
             assert not ferry.status()["finished"]
         run.wait()
     noticed = "made no progress" if ferry.engine == "tools" else "has been silent for 2.0s"
-    assert (noticed if fault == "stall" else "trying again") in run.err
+    # mongodump sends a find again by itself.
+    if (ferry.engine, side, fault) != ("tools", "source", "cut"):
+        assert (noticed if fault == "stall" else "trying again") in run.err
     assert_all_copied(source, target)
 
 

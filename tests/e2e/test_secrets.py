@@ -86,7 +86,7 @@ def test_a_missing_privilege_is_named(ferry, source, locked):
     target = locked("target", "readAnyDatabase")
     load(source, megabytes=1)
     ferry.aim(source.uri, uri(target))
-    assert "grant the target user the role readWriteAnyDatabase" in ferry.run(code=1).err
+    assert "user ferry lacks the privilege insert on shop.orders" in ferry.run(code=2).err
 
 
 def test_logs_quote_no_field_values(ferry, source, target):

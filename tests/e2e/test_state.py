@@ -10,6 +10,7 @@ import pytest
 from support.compare import assert_all_copied, collection, command, insert, namespaces
 from support.faults import ONE_BY_ONE, SMALL_CHUNKS, interrupt, load, slowed
 from support.ferry import JOB
+from support.servers import wait_for
 
 
 def settle(ferry):
@@ -115,7 +116,10 @@ def test_nothing_goes_back_across_completion(ferry, source, target, how):
 def test_a_new_round_leaves_the_earlier_ones_snapshots_behind(ferry, source, target):
     load(source)
     ferry.run()
-    interrupt(ferry, target, "--again", "--overwrite", "--collections", "shop.*")
+    with slowed(target) as writes:
+        run = ferry.start("--again", "--overwrite", "--collections", "shop.*")
+        wait_for(writes, "a write")
+        run.kill()
     DAMAGE["emptied"](ferry)
     ferry("job", "recover", JOB)
     assert not ferry.status()["finished"]

@@ -50,11 +50,12 @@ def test_driver_workers_change_while_running(ferry, source, target):
 
     def writes():
         return len(
-            target.client.admin.command("currentOp", **{"command.insert": "orders"})["inprog"]
+            target.client.admin.command("currentOp", appName="mongoferry", active=True)["inprog"]
         )
 
     with slowed(target, milliseconds=1000):
         run = ferry.start(*SMALL_CHUNKS, "--driver-workers", 1, "--page-size", 200)
+        ferry.await_log("plan: ")
         assert wait_for(writes, "a write") == 1
         ferry("set", JOB, "--driver-workers", 6)
         wait_for(lambda: writes() == 6, "six writes")
