@@ -15,7 +15,7 @@ struct tool_step {
   int unfinished;
   void (*conclude)(tool_step *step);
   int64_t signs, signs_at_ms; /* of life, and when they last changed */
-  bool asks, hung;
+  bool asks, doubted, hung;
 };
 
 static void end_part(tool_step *step) {
@@ -62,6 +62,7 @@ static bool shows_life(tool_step *step) {
   step->signs = signs;
   if (alive)
     step->signs_at_ms = mf_steady_ms();
+  step->doubted &= !alive;
   return alive;
 }
 
@@ -76,10 +77,13 @@ static void server_answered(mf_task *task) {
   tool_step *step = task->data;
   step->asks = false;
   step->signs_at_ms = mf_steady_ms();
-  if (!task->ok && !shows_life(step) && mf_transfer_pid(&step->transfer) > 0) {
+  /* One look can fall between a command's end and its answer, so it takes two. */
+  bool idle = !task->ok && !shows_life(step);
+  if (idle && step->doubted && mf_transfer_pid(&step->transfer) > 0) {
     step->hung = true;
     mf_transfer_kill(&step->transfer);
   }
+  step->doubted = idle;
   end_part(step);
 }
 
@@ -87,7 +91,7 @@ void mf_tool_patrol(mf_work *work) {
   /* A restore tells how far it is only so often. */
   enum { REPORT_MS = 3500 };
   tool_step *step = work->transfer->owner;
-  int64_t allowed = stall_ms(step) + (work->step == MF_RESTORE ? REPORT_MS : 0);
+  int64_t allowed = mf_max(stall_ms(step) / 2, work->step == MF_RESTORE ? REPORT_MS : 0);
   if (step->asks || shows_life(step) || mf_steady_ms() - step->signs_at_ms < allowed)
     return;
   step->asks = true;

@@ -24,6 +24,7 @@ typedef struct mf_wait mf_wait;
 struct mf_wait {
   const mf_uri *uri;
   int64_t since_ms;
+  int doubts; /* looks in a row that found its server short of commands */
   mf_wait *next;
 };
 void mf_wait_begin(mf_wait *wait, const mf_conn *conn);

@@ -2,6 +2,10 @@
  * may rightly take hours. */
 #include "conn.h"
 
+/* One look can fall between a command's end and its answer, so it takes three: at a half, three
+ * quarters and the whole of the allowed silence. */
+enum { LOOKS_IN_SILENCE = 4, DOUBTS_TO_CUT = 3 };
+
 static char tag[17];
 
 static struct {
@@ -23,7 +27,7 @@ void mf_watchdog_tag_connections(void) {
 
 void mf_wait_begin(mf_wait *wait, const mf_conn *conn) {
   uv_mutex_lock(&dog.mutex);
-  *wait = (mf_wait){conn->unwatched ? NULL : conn->uri, mf_steady_ms(), dog.waits};
+  *wait = (mf_wait){conn->unwatched ? NULL : conn->uri, mf_steady_ms(), .next = dog.waits};
   dog.waits = wait;
   uv_mutex_unlock(&dog.mutex);
 }
@@ -72,7 +76,7 @@ static mf_uri impatient(const mf_uri *uri) {
 static int64_t count_long_commands(const mf_uri *uri, bson_t *match, int64_t silence_ms) {
   /* A command that the server has taken, but not yet begun, shows no time. */
   BCON_APPEND(match, "active", BCON_BOOL(true), "microsecs_running", "{", "$not", "{", "$lt",
-              BCON_INT64(silence_ms * 1000 / 2), "}", "}");
+              BCON_INT64(silence_ms * 1000 / LOOKS_IN_SILENCE), "}", "}");
   mf_conn conn = {.uri = uri, .unwatched = true};
   mf_error err;
   int64_t count = 0;
@@ -115,7 +119,14 @@ static void look_into(const mf_uri *uri, int64_t overdue_from) {
   uv_mutex_lock(&dog.mutex);
   for (const mf_wait *wait = dog.waits; wait; wait = wait->next)
     overdue += wait->uri == uri && wait->since_ms <= overdue_from;
-  int cut = running < overdue ? mf_cut_silent_connections(silence_ms) : 0;
+  bool certain = false;
+  for (mf_wait *wait = dog.waits; wait; wait = wait->next) {
+    if (wait->uri == uri && wait->since_ms <= overdue_from) {
+      wait->doubts = running < overdue ? wait->doubts + 1 : 0;
+      certain |= wait->doubts >= DOUBTS_TO_CUT;
+    }
+  }
+  int cut = certain ? mf_cut_silent_connections(silence_ms) : 0;
   if (cut > 0)
     mf_log(MF_WARNING,
            "the %s (%s) has been silent for %s, and is not working for us; replacing %s",
@@ -134,12 +145,13 @@ static void patrol(void *unused) {
   (void)unused;
   uv_mutex_lock(&dog.mutex);
   while (dog.silence_ms > 0) {
-    int64_t overdue_from = mf_steady_ms() - dog.silence_ms;
+    int64_t overdue_from = mf_steady_ms() - dog.silence_ms / 2;
     const mf_uri *side = NULL;
     for (int i = 0; i < 2 && (side = find_overdue(overdue_from, side)); i++)
       look_into(side, overdue_from);
     if (dog.silence_ms > 0)
-      uv_cond_timedwait(&dog.wake, &dog.mutex, (uint64_t)dog.silence_ms / 4 * 1000000);
+      uv_cond_timedwait(&dog.wake, &dog.mutex,
+                        (uint64_t)dog.silence_ms / LOOKS_IN_SILENCE * 1000000);
   }
   uv_mutex_unlock(&dog.mutex);
 }

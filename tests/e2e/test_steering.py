@@ -236,7 +236,10 @@ def test_collections_are_added_and_removed(ferry, source, target):
     load(source, "shop.first", 24)
     load(source, "shop.second", 12)
     load(source, "shop.unwanted", 30)
-    interrupt(ferry, target, "--collections", "shop.*")
+    with slowed(target):
+        run = ferry.start(*SMALL_CHUNKS, "--collections", "shop.*")
+        wait_for(lambda: collection(target, "shop.unwanted").count_documents({}), "a document")
+        run.kill()
     # It is written after the job's start, but before it joins the job.
     load(source, "other.late", 6)
     late = json_list(
