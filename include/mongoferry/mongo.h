@@ -87,6 +87,8 @@ typedef struct {
   char *compressors;   /* or NULL */
   bool suits_no_tools; /* it asks for something that the tools cannot be told */
   int revision;        /* rises when clients should be made anew */
+  bool has_signed_in;
+  struct mf_router *router; /* NULL unless it leads to a mongos */
 } mf_uri;
 
 /* No error quotes any part of the URI that could be a secret. */
@@ -187,6 +189,8 @@ enum { MF_WIRE_4_4 = 9, MF_WIRE_5_3 = 16 };
 bool mf_server_inspect(mf_conn *conn, mf_server *server, mf_error *err);
 void mf_server_judge_link(mf_conn *conn, mf_server *server);
 void mf_server_clear(mf_server *server);
+/* Tells the URI what it has led to. No thread may be using it. */
+void mf_uri_note_server(mf_uri *uri, const mf_server *server);
 /* Whether the user may do this to a collection, as far as the server shows. */
 bool mf_server_allows(const mf_server *server, const char *db, const char *collection,
                       const char *action);
@@ -214,9 +218,9 @@ bool mf_server_works_for_tool(const mf_uri *uri, const char *db, const char *col
 /* Trying again ---------------------------------------------------------------------------------*/
 
 typedef struct {
-  int64_t retries;        /* or -1 for the default */
-  int64_t outage_ms;      /* how long a server is waited for */
-  int64_t longest_try_ms; /* a try that took longer was at work, and counts as this much */
+  int64_t retries;    /* or -1 for the default */
+  int64_t outage_ms;  /* how long a server is waited for */
+  int64_t silence_ms; /* --stall-timeout */
 } mf_patience;
 
 /* Of one step. Starts as {0}. */
@@ -225,7 +229,7 @@ typedef struct {
 } mf_attempts;
 
 /* Counts and logs a passing fault, and says how long to wait before the next try. When patience has
- * run out it says so in `err`, and returns -1. */
+ * run out it says so in `err`, and returns -1. INT64_MAX for `tried_ms` starts the clock anew. */
 int64_t mf_retry_delay(const mf_patience *patience, mf_attempts *attempts, int64_t tried_ms,
                        mf_error *err);
 

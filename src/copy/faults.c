@@ -44,8 +44,11 @@ bool mf_copy_waits_for_server(const mf_copy *copy) {
 
 static bool delay(mf_work *work, mf_step_kind retry, mf_error *err) {
   int64_t now = mf_steady_ms();
-  int64_t wait =
-      mf_retry_delay(&work->copy->setup.ends->patience, &work->attempts, now - work->began_ms, err);
+  /* A try that got further than any before it shows that the earlier outage had ended. */
+  bool advanced = work->gauge.documents > work->furthest;
+  work->furthest = mf_max(work->furthest, work->gauge.documents);
+  int64_t wait = mf_retry_delay(&work->copy->setup.ends->patience, &work->attempts,
+                                advanced ? INT64_MAX : now - work->began_ms, err);
   if (wait < 0)
     return false;
   work->fault = bson_strdup(err->message);

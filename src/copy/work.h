@@ -31,7 +31,8 @@ struct mf_work {
   mf_gauge gauge;
 
   mf_attempts attempts;
-  int64_t hangs; /* of its dumps */
+  int64_t furthest; /* the most documents that one try has moved */
+  int64_t hangs;    /* of its dumps */
   /* While it waits to try again it keeps its place in the pool, so that an outage does not draw in
    * every other chunk. */
   char *fault;

@@ -138,16 +138,21 @@ bool mf_fail_no_such_job(const mf_options *options, const char *name, mf_error *
   return false;
 }
 
+void mf_job_note_death(mf_job *job) {
+  if (!mf_job_is_live(job))
+    return;
+  job->state = MF_JOB_PAUSED;
+  mf_replace(&job->reason, "its process ended without warning");
+}
+
 static bool load(const mf_job_paths *paths, mf_job *job, mf_error *err) {
   /* Before and after, so that a job that ends or starts meanwhile is not taken for dead. */
   bool running = mf_lock_is_held(paths->lock);
   mf_store *store = mf_store_open(paths->folder, false, err);
   bool ok = store && mf_store_load(store, job, err);
   mf_store_close(store);
-  if (ok && job->name && mf_job_is_live(job) && !running && !mf_lock_is_held(paths->lock)) {
-    job->state = MF_JOB_PAUSED;
-    mf_replace(&job->reason, "its process ended without warning");
-  }
+  if (ok && job->name && !running && !mf_lock_is_held(paths->lock))
+    mf_job_note_death(job);
   return ok;
 }
 

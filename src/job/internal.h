@@ -18,6 +18,8 @@ void mf_job_paths_clear(mf_job_paths *paths);
 /* The same for a job that must exist. */
 bool mf_job_paths_expect(mf_job_paths *paths, const mf_options *options, const char *name,
                          mf_error *err);
+/* For a job that no process was working on. */
+void mf_job_note_death(mf_job *job);
 bool mf_job_lock(const mf_job_paths *paths, const char *name, uv_file *lock, mf_error *err);
 bool mf_job_open_log(const mf_job_paths *paths, const mf_options *options, mf_error *err);
 /* --job, else one made from the time. */
@@ -72,6 +74,7 @@ typedef struct {
   bool keeps_folder; /* it holds something that a refusal must not remove */
   bool saves;        /* the saved job is this run's, and no longer an earlier one's */
   bool patient;      /* a server that is away at the start is waited for */
+  bool outlasted;    /* and did not come back in time */
   mf_store *store;
   mf_job job;
   mf_findings findings;
@@ -99,6 +102,8 @@ typedef struct {
 void mf_session_open(mf_session *session);
 /* Takes the job's lock, and loads what is saved. */
 bool mf_session_claim(mf_session *session, const char *name, mf_error *err);
+/* Before the first commit of a job that takes the place of an earlier one. */
+void mf_session_forget_earlier(mf_session *session);
 /* Saves the job with its options as they are now. */
 bool mf_session_save(mf_session *session, mf_error *err);
 /* Logs and clears the findings. False, with the first error, if there was one. */

@@ -47,7 +47,10 @@ _Noreturn void mf_stop_now(mf_session *session, const char *why) {
   mf_error err;
   mf_fail(&err, "%s", why);
   mf_log(MF_INFO, "stopping at once: %s", why);
-  if (session->saves)
+  /* A resume must begin the new round that was asked for, and not report the earlier one. */
+  if (!session->job.planned)
+    mf_session_forget_earlier(session);
+  if (session->saves || !session->job.planned)
     conclude(session, MF_EXIT_PAUSED, &err);
   /* Threads may still be writing to the job in memory. */
   mf_job saved = {0};
@@ -58,6 +61,7 @@ _Noreturn void mf_stop_now(mf_session *session, const char *why) {
     set_outcome(&saved, MF_EXIT_PAUSED, &err);
   }
   fflush(stdout);
+  mf_file_close(&session->lock);
   mf_event_send(&session->loop, session->options, mf_event_new(&saved));
   _Exit((int)saved.exit_code);
 }
@@ -140,11 +144,13 @@ static mf_exit work(mf_session *session, const char *name, json_t **event) {
     return job->exit_code;
   }
   mf_steering_start(session);
-  mf_exit code = MF_EXIT_REFUSED;
-  if (mf_session_start(session, &err)) {
-    code = copy_all(session, &err);
-    if (code == MF_EXIT_DONE && !job->simulated)
-      code = check_all(session, &err);
+  bool started = mf_session_start(session, &err);
+  mf_exit code = started              ? copy_all(session, &err)
+                 : session->outlasted ? MF_EXIT_PAUSED
+                                      : MF_EXIT_REFUSED;
+  if (code == MF_EXIT_DONE && !job->simulated)
+    code = check_all(session, &err);
+  if (code != MF_EXIT_REFUSED) {
     conclude(session, code, &err);
     report(session, job);
     code = job->exit_code;

@@ -24,10 +24,16 @@ bool mf_session_claim(mf_session *session, const char *name, mf_error *err) {
   if (session->resumes && !session->job.name)
     return mf_fail_no_such_job(session->options, name, err);
   mf_replace(&session->job.name, name);
+  mf_job_note_death(&session->job);
   mf_path_remove(paths->spool);
   if (session->job.spool)
     mf_path_remove(session->job.spool);
   return true;
+}
+
+void mf_session_forget_earlier(mf_session *session) {
+  mf_store_forget_past(session->store);
+  mf_store_forget_collections(session->store);
 }
 
 bool mf_session_save(mf_session *session, mf_error *err) {

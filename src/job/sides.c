@@ -19,6 +19,12 @@ static mf_uri *read_uri(const mf_session *session, mf_option_id id, const mf_sid
 static mf_uri *take_uri(mf_session *session, mf_option_id id, mf_side *side) {
   mf_error err;
   mf_uri *uri = read_uri(session, id, side, &err);
+  /* Until a job has reached its servers, their URIs are all that it knows of them. */
+  if (uri && side->uri && !side->members && !mf_equal(side->uri, uri->public_text)) {
+    mf_fail(&err, "job %s began with the %s %s", session->job.name, uri->side, side->uri);
+    mf_uri_free(uri);
+    uri = NULL;
+  }
   mf_findings_check(&session->findings, mf_option_table[id].name, uri != NULL, &err);
   if (!uri)
     return NULL;
@@ -91,7 +97,7 @@ static bool same_deployment(const mf_side *a, const mf_side *b, bool twins) {
 static bool recognise(const mf_job *job, mf_side *saved, const mf_server *server, const mf_uri *uri,
                       mf_error *err) {
   mf_side now = side_of(server, uri);
-  if (!job->planned) {
+  if (!saved->members) {
     mf_replace(&saved->identity, now.identity);
     mf_replace(&saved->members, now.members);
     return true;
@@ -140,6 +146,7 @@ static bool admit_side(const inspection *both, size_t index) {
   if (!uri ||
       !mf_findings_check(&session->findings, uri->side, both->reached[index], &both->faults[index]))
     return false;
+  mf_uri_note_server(uri, server);
   suit_link(session->options, server, uri);
   describe(&session->findings, server, uri);
   mf_error err;
@@ -153,14 +160,14 @@ bool mf_session_connect(mf_session *session) {
   ends->patience = (mf_patience){
       .retries = options->values[MF_OPT_RETRIES] ? mf_option_number(options, MF_OPT_RETRIES) : -1,
       .outage_ms = session->checks_only ? 0 : mf_option_number(options, MF_OPT_RETRY_FOR),
-      .longest_try_ms = mf_option_number(options, MF_OPT_STALL_TIMEOUT)};
-  mf_watchdog_start(ends->patience.longest_try_ms);
+      .silence_ms = mf_option_number(options, MF_OPT_STALL_TIMEOUT)};
+  mf_watchdog_start(ends->patience.silence_ms);
   if (!ends->crew)
     ends->crew = mf_crew_new(&session->loop, ends->source_uri, ends->target_uri);
   mf_crew_configure(ends->crew, 2, &ends->patience);
   inspection both = {.session = session};
   mf_error given_up;
-  mf_crew_each(ends->crew, 2, inspect, &both, &given_up);
+  session->outlasted = !mf_crew_each(ends->crew, 2, inspect, &both, &given_up);
   bool has_source = admit_side(&both, 0);
   ends->has_target = admit_side(&both, 1);
   mf_crew_configure(ends->crew, mf_round_trips_at_once(ends), &ends->patience);

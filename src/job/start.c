@@ -8,11 +8,6 @@ static bool save_as(mf_session *session, mf_job_state state, mf_error *err) {
   return mf_session_save(session, err);
 }
 
-static void forget_earlier_run(mf_session *session) {
-  mf_store_forget_past(session->store);
-  mf_store_forget_collections(session->store);
-}
-
 /* The home's lock makes looking for rivals and joining them one step. */
 static bool commit_plan(mf_session *session, mf_error *err) {
   mf_job *job = &session->job;
@@ -20,7 +15,7 @@ static bool commit_plan(mf_session *session, mf_error *err) {
   uv_file lock = -1;
   bool ok = mf_lock_take(path, true, &lock, err) && mf_check_no_rival(session, err);
   if (ok && !job->planned) {
-    forget_earlier_run(session);
+    mf_session_forget_earlier(session);
     for (size_t i = 0; i < job->count; i++)
       mf_store_put_collection(session->store, &job->collections[i]);
     job->planned = true;
@@ -69,7 +64,7 @@ static void detach(mf_session *session) {
 static bool plan_in_window(mf_session *session, mf_error *err) {
   mf_job_drop_collections(&session->job);
   mf_spool_close(&session->spool);
-  forget_earlier_run(session);
+  mf_session_forget_earlier(session);
   session->keeps_folder = session->patient = true;
   if (!mf_findings_check(&session->findings, "job", save_as(session, MF_JOB_PLANNING, err), err))
     return mf_session_tell_findings(session, err);
@@ -84,13 +79,13 @@ static bool plan_in_window(mf_session *session, mf_error *err) {
 bool mf_session_start(mf_session *session, mf_error *err) {
   mf_job *job = &session->job;
   mf_findings *findings = &session->findings;
-  bool was_planned = job->planned;
+  bool has_earlier = job->planned || session->resumes;
   mf_preflight_input(session);
   /* What an earlier run saved stays as it is until this one has passed its checks. */
   if (findings->errors == 0 &&
       mf_findings_check(findings, "job",
                         mf_job_open_log(&session->paths, session->options, err) &&
-                            (was_planned || save_as(session, MF_JOB_PLANNING, err)),
+                            (has_earlier || save_as(session, MF_JOB_PLANNING, err)),
                         err))
     mf_preflight_servers(session);
   bool resumed = job->planned;

@@ -79,6 +79,10 @@ void mf_count_running_time(mf_session *session) {
   session->ticked_ms = now;
 }
 
+static bool makes_final_check(const mf_session *session) {
+  return session->job.planned && session->saves && !session->copy;
+}
+
 static void note_progress(mf_session *session, int64_t now) {
   if (now - session->logged_ms < PROGRESS_LINE_MS)
     return;
@@ -99,7 +103,8 @@ static void tick(uv_timer_t *ticker) {
   mf_job *job = &session->job;
   int64_t now = mf_steady_ms(), limit = mf_option_number(session->options, MF_OPT_STOP_AFTER);
   mf_count_running_time(session);
-  if (limit > 0 && now - session->opened_ms >= limit)
+  /* The final check saves no progress, so with a limit on it a job might never end. */
+  if (limit > 0 && now - session->opened_ms >= limit && !makes_final_check(session))
     pause_job(session, "the time of --stop-after was up");
   keep_to_window(session);
   if (!job->planned || !session->saves)
@@ -133,6 +138,21 @@ bool mf_apply_changes(mf_options *options, const json_t *changes, mf_error *err)
   return true;
 }
 
+/* For a resume that has not passed its checks, and so may save nothing else. */
+static bool save_changes_alone(mf_store *store, const json_t *changes, mf_error *err) {
+  mf_job saved = {0};
+  if (!mf_store_load(store, &saved, err))
+    return false;
+  json_t *options = json_loads(saved.options, 0, NULL);
+  json_object_update(options, (json_t *)changes);
+  bson_free(saved.options);
+  saved.options = mf_json_dump(options);
+  mf_store_put_job(store, &saved);
+  json_decref(options);
+  mf_job_clear(&saved);
+  return mf_store_commit(store, err);
+}
+
 static bool change(mf_session *session, const json_t *changes, mf_error *err) {
   if (!mf_apply_changes(session->options, changes, err))
     return false;
@@ -141,16 +161,18 @@ static bool change(mf_session *session, const json_t *changes, mf_error *err) {
   if (session->job.state == MF_JOB_WAITING)
     give_window_as_reason(session);
   keep_to_window(session);
+  if (session->saves)
+    return mf_session_save(session, err);
   /* Else they are saved with the plan. */
-  return !session->saves || mf_session_save(session, err);
+  return !session->job.planned || save_changes_alone(session->store, changes, err);
 }
 
 static void describe(const mf_session *session, json_t *activity) {
-  bool checks = session->job.planned && session->saves;
+
   const char *phase = session->pause_reason                  ? "pausing"
                       : session->job.state == MF_JOB_WAITING ? "waiting for its window"
                       : session->copy                        ? mf_job_state_name(&session->job)
-                      : checks                               ? "checking the result"
+                      : makes_final_check(session)           ? "checking the result"
                                                              : "checking the servers, and planning";
   mf_json_put_text(activity, "phase", phase);
   mf_json_put_number(activity, "pid", uv_os_getpid());

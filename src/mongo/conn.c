@@ -24,7 +24,6 @@ void mf_mongo_stop(void) {
 bool mf_conn_open(mf_conn *conn, mf_error *err) {
   if (conn->client && conn->revision == conn->uri->revision)
     return true;
-  conn->faulty = true;
   mf_conn_close(conn);
   conn->revision = conn->uri->revision;
   bson_error_t cause;
@@ -36,13 +35,10 @@ bool mf_conn_open(mf_conn *conn, mf_error *err) {
 }
 
 void mf_conn_close(mf_conn *conn) {
-  /* Without the reset, the client would wait to say goodbye to a server that is gone. */
-  if (conn->client && conn->faulty)
+  /* Without the reset, the client would wait to say goodbye to a server that may be gone. */
+  if (conn->client)
     mongoc_client_reset(conn->client);
-  mf_wait wait;
-  mf_wait_begin(&wait, conn);
   mongoc_client_destroy(conn->client);
-  mf_wait_end(&wait);
   conn->client = NULL;
   conn->faulty = false;
 }

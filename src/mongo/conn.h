@@ -4,6 +4,12 @@
 
 #include "mongoferry/mongo.h"
 
+/* Behind one address, a load balancer may have many. */
+struct mf_router {
+  char *process;
+  _Atomic bool is_one_of_many;
+};
+
 bool mf_conn_open(mf_conn *conn, mf_error *err);
 /* mf_command with libmongoc's options, such as a session and a server. */
 bool mf_command_routed(mf_conn *conn, const char *db, bson_t *command, const bson_t *routing,

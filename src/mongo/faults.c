@@ -99,6 +99,8 @@ bool mf_fail_driver(mf_conn *conn, const bson_error_t *cause, const bson_t *repl
     mf_fail(err, "cannot sign in to the %s (%s): %s", uri->side, uri->hosts, redacted);
     mf_hint(err, "check the user, the password and authSource (now %s) in the %s URI",
             mongoc_uri_get_auth_source(uri->driver), uri->side);
+    /* A server that is shutting down or overloaded also refuses at this point. */
+    err->retryable = uri->has_signed_in && !strstr(cause->message, "Authentication failed");
   } else {
     mf_fail(err, "cannot use the %s (%s): %s", uri->side, uri->hosts, redacted);
   }
@@ -112,7 +114,11 @@ int64_t mf_retry_delay(const mf_patience *patience, mf_attempts *attempts, int64
   enum { TOOL_RETRIES = 8, LONGEST_DELAY_MS = 15000 };
   attempts->failures++;
   attempts->tool_failures += err->by_tool;
-  attempts->spent_ms += err->by_tool ? 0 : mf_min(tried_ms, patience->longest_try_ms);
+  /* The clock starts at the first fault. A try that outlasts every time limit was at work. */
+  if (attempts->failures == 1 || tried_ms > patience->silence_ms * 2 + MF_MAJORITY_WAIT_MS)
+    attempts->spent_ms = 0;
+  else if (!err->by_tool)
+    attempts->spent_ms += tried_ms;
   int64_t left = err->by_tool ? LONGEST_DELAY_MS : patience->outage_ms - attempts->spent_ms;
   bool too_often = patience->retries >= 0 ? attempts->failures > patience->retries
                                           : attempts->tool_failures > TOOL_RETRIES;

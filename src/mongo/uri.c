@@ -1,5 +1,5 @@
 /* One connection string, made to mean the same to libmongoc and to the tools. */
-#include "mongoferry/mongo.h"
+#include "conn.h"
 
 enum { CONNECT_TIMEOUT_MS = 5000 };
 
@@ -202,14 +202,18 @@ mf_uri *mf_uri_new(const char *side, const char *text, mf_error *err) {
   return out.uri;
 }
 
+void mf_uri_note_server(mf_uri *uri, const mf_server *server) {
+  uri->has_signed_in = true;
+  if (uri->router || !server->is_router)
+    return;
+  uri->router = bson_malloc0(sizeof *uri->router);
+  uri->router->process = bson_strdup(server->process);
+}
+
 void mf_uri_free(mf_uri *uri) {
   if (!uri)
     return;
   mongoc_uri_destroy(uri->driver);
-  bson_free(uri->hosts);
-  bson_free(uri->public_text);
-  bson_free(uri->tools_text);
-  bson_free(uri->key_password);
-  bson_free(uri->compressors);
-  bson_free(uri);
+  MF_FREE(uri->hosts, uri->public_text, uri->tools_text, uri->key_password, uri->compressors,
+          uri->router ? uri->router->process : NULL, uri->router, uri);
 }

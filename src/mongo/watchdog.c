@@ -72,6 +72,17 @@ static mf_uri impatient(const mf_uri *uri) {
   return copy;
 }
 
+/* Once one address has led to two routers, the router that answers may not be the one at work. */
+static bool may_be_another_router(const mf_uri *uri, const bson_t *hello) {
+  if (!uri->router || !mf_has(hello, "msg"))
+    return false;
+  char *process = mf_get_hex(hello, "topologyVersion.processId");
+  if (!process || !mf_equal(process, uri->router->process))
+    uri->router->is_one_of_many = true;
+  bson_free(process);
+  return uri->router->is_one_of_many;
+}
+
 /* Takes ownership of `match`. A deployment that cannot be reached is running nothing. */
 static int64_t count_long_commands(const mf_uri *uri, bson_t *match, int64_t silence_ms) {
   /* A command that the server has taken, but not yet begun, shows no time. */
@@ -88,6 +99,9 @@ static int64_t count_long_commands(const mf_uri *uri, bson_t *match, int64_t sil
     for (size_t i = 0; i < known; i++)
       if (mf_get_bool(mongoc_server_description_hello_response(servers[i]), "ismaster"))
         count += count_on_server(&conn, mongoc_server_description_id(servers[i]), match);
+    if (known == 1 &&
+        may_be_another_router(uri, mongoc_server_description_hello_response(servers[0])))
+      count = INT32_MAX;
     mongoc_server_descriptions_destroy_all(servers, known);
   }
   mf_conn_close(&conn);

@@ -45,6 +45,9 @@ static char *text_of(mf_option_id id, json_t *value, const char *file, mf_error 
   bool is_list = type == MF_LIST || type == MF_CHOICES;
   if (text && strlen(text) == json_string_length(value))
     return relative_to(file, text, type);
+  /* Some programs write every number with a point. */
+  if (type == MF_NUMBER && json_is_real(value))
+    return bson_strdup_printf("%.15g", json_real_value(value));
   if (!text && (is_list ? json_is_array(value) || json_is_object(value)
                         : type != MF_STRING && type != MF_PATH)) {
     char *names = is_list ? names_in(id, value) : NULL;

@@ -5,13 +5,25 @@ static bool is_saved(int id) {
   return !(mf_option_table[id].traits & (MF_SECRET | MF_UNSAVED));
 }
 
+/* The key that says that a saved value came from the settings, so no command need repeat it. */
+static mf_label default_mark(const mf_option *option) {
+  mf_label key;
+  bson_snprintf(key.text, sizeof key.text, "%s by default", option->name);
+  return key;
+}
+
 /* A setting is looked up again at each resume, unless the job depends on its staying the same. */
 char *mf_options_save(const mf_options *options) {
   json_t *object = json_object();
-  for (int id = 0; id < MF_OPTION_COUNT; id++)
-    if (is_saved(id) && options->values[id] &&
-        (!options->from_settings[id] || (mf_option_table[id].traits & MF_FIXED)))
-      json_object_set_new(object, mf_option_table[id].name, json_string(options->values[id]));
+  for (int id = 0; id < MF_OPTION_COUNT; id++) {
+    const mf_option *option = &mf_option_table[id];
+    bool by_default = options->from_settings[id];
+    if (!is_saved(id) || !options->values[id] || (by_default && !(option->traits & MF_FIXED)))
+      continue;
+    json_object_set_new(object, option->name, json_string(options->values[id]));
+    if (by_default)
+      json_object_set_new(object, default_mark(option).text, json_true());
+  }
   char *saved = mf_json_dump(object);
   json_decref(object);
   return saved;
@@ -37,12 +49,13 @@ bool mf_options_restore(mf_options *options, const char *saved, bool restated, m
     const mf_option *option = &mf_option_table[id];
     const char *before = mf_json_text(object, option->name), *now = options->values[id];
     bool fixed = option->traits & MF_FIXED, by_default = options->from_settings[id];
-    if (fixed && !by_default && (now || restated) &&
+    bool was_default = json_is_true(json_object_get(object, default_mark(option).text));
+    if (fixed && !by_default && (now || (restated && !was_default)) &&
         !mf_equal(effective(option, before), effective(option, now))) {
       ok = refuse_change(option, before, err);
     } else if (is_saved(id) && (!now || (by_default && (before || fixed)))) {
       mf_replace(&options->values[id], before);
-      options->from_settings[id] = false;
+      options->from_settings[id] = was_default;
     }
   }
   json_decref(object);

@@ -27,11 +27,15 @@ mf_store *mf_store_open_file(const char *folder, const char *name, bool to_write
 /* Loads without asking whether the file has gone back in time. */
 bool mf_store_load_rows(mf_store *store, mf_job *job, mf_error *err);
 void mf_store_touch_chunks(mf_store *store);
+/* Checks every page. After damage, every later commit fails. */
+bool mf_store_is_whole(mf_store *store);
+void mf_store_merge_journal(mf_store *store);
 
 /* records.c */
 
 bool mf_records_flush(mf_store *store, mf_error *err);
 void mf_records_remove(const char *folder);
+bool mf_records_show_finish(const char *folder);
 void mf_records_apply_finish(const char *folder, mf_job *job);
 /* Brings up to date each collection whose target has been prepared although `job` does not say so,
  * and returns their number. Such a collection has no chunks. */

@@ -42,6 +42,8 @@ bool mf_records_flush(mf_store *store, mf_error *err) {
 }
 
 bool mf_store_begin_run(mf_store *store, const mf_job *job, mf_error *err) {
+  /* So that a lost journal cannot bring back an earlier plan. */
+  mf_store_merge_journal(store);
   for (size_t i = 0; i < job->count; i++)
     if (job->collections[i].stage != MF_STAGE_WAITING)
       mf_store_record_prepared(store, &job->collections[i]);
@@ -106,6 +108,13 @@ bool mf_store_record_finish(mf_store *store, const mf_job *job, mf_error *err) {
 }
 
 /* That the file exists is enough, whatever has become of its text. */
+bool mf_records_show_finish(const char *folder) {
+  char *path = mf_path_join(folder, finished_name);
+  bool shown = mf_path_exists(path);
+  bson_free(path);
+  return shown;
+}
+
 void mf_records_apply_finish(const char *folder, mf_job *job) {
   char *path = mf_path_join(folder, finished_name);
   if (job->planned && !job->finished && mf_path_exists(path)) {

@@ -34,7 +34,8 @@ static mf_label ending_for(const void *bytes, size_t length) {
 }
 
 void mf_store_snapshot(mf_store *store) {
-  if (store->failed)
+  /* Copies of a damaged state would push the sound ones out. */
+  if (!mf_store_is_whole(store))
     return;
   mf_strings older = {0};
   list_snapshots(store->folder, &older);
@@ -129,9 +130,10 @@ bool mf_store_recover(const char *folder, int64_t *taken_at, mf_error *err) {
     if (sound) {
       *taken_at = strtoll(strchr(name, '-') + 1, NULL, 10);
       ok = restore(folder, &snapshot, err);
-    } else {
-      mf_log(MF_WARNING, "the snapshot %s is damaged too", paths.items[i]);
+      sound = ok || err->code != MF_CODE_DAMAGED;
     }
+    if (!sound)
+      mf_log(MF_WARNING, "the snapshot %s is damaged too", paths.items[i]);
     bson_free(snapshot.data);
   }
   mf_strings_clear(&paths);

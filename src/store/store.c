@@ -83,15 +83,16 @@ static void bring_tables_up_to_date(mf_store *store) {
   bson_free(sql.data);
 }
 
-static void check_integrity(mf_store *store) {
+bool mf_store_is_whole(mf_store *store) {
   sqlite3_stmt *verdict = prepare(store, bson_strdup("PRAGMA integrity_check(1)"));
   if (has_row(store, verdict) && !mf_equal((const char *)sqlite3_column_text(verdict, 0), "ok"))
     fail(store, SQLITE_CORRUPT, "its pages do not fit together");
   sqlite3_finalize(verdict);
+  return !store->failed;
 }
 
 static void prepare_to_write(mf_store *store) {
-  check_integrity(store);
+  mf_store_is_whole(store);
   execute(store, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL");
   if (store->format < FORMAT)
     bring_tables_up_to_date(store);
@@ -201,7 +202,10 @@ bool mf_store_load(mf_store *store, mf_job *job, mf_error *err) {
   bool had_snapshots = mf_has_snapshots(store->folder);
   if (!mf_store_load_rows(store, job, err))
     return false;
-  if ((!job->planned && had_snapshots && mf_has_snapshots(store->folder)) ||
+  /* A job is planned before its first snapshot, and is recorded as finished before it is saved so.
+   */
+  bool is_from_before = !job->planned || (job->finished && !mf_records_show_finish(store->folder));
+  if ((is_from_before && had_snapshots && mf_has_snapshots(store->folder)) ||
       (store->writes && mf_records_apply_prepared(store->folder, job) > 0)) {
     fail(store, SQLITE_CORRUPT, "it lacks steps that the job has taken");
     mf_job_clear(job);
@@ -264,6 +268,10 @@ void mf_store_move_collection(mf_store *store, mf_collection *collection, int64_
          "UPDATE collections SET position = %" PRId64 " WHERE owner = 0 AND position = %" PRId64,
          position, collection->position);
   collection->position = position;
+}
+
+void mf_store_merge_journal(mf_store *store) {
+  sqlite3_wal_checkpoint_v2(store->db, NULL, SQLITE_CHECKPOINT_FULL, NULL, NULL);
 }
 
 void mf_store_touch_chunks(mf_store *store) {

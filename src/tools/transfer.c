@@ -67,6 +67,21 @@ static bool mentions_any(const char *text, const char *const *phrases) {
   return false;
 }
 
+static void blank_out(char *text, const char *part) {
+  for (char *found; *part && (found = strstr(text, part));)
+    memset(found, '\1', strlen(part));
+}
+
+/* A collection named "connections" must not pass for a lost one. */
+static char *without_names(const mf_transfer *transfer, const char *said) {
+  char *rest = bson_strdup(said),
+       *namespace = bson_strdup_printf("%s.%s", transfer->db, transfer->collection);
+  blank_out(rest, transfer->file);
+  blank_out(rest, namespace);
+  bson_free(namespace);
+  return rest;
+}
+
 static bool judge(mf_transfer *transfer, int64_t status, int signal) {
   static const char *const lasting[] = {"(Unauthorized)",
                                         "AuthenticationFailed",
@@ -112,8 +127,10 @@ static bool judge(mf_transfer *transfer, int64_t status, int signal) {
             mf_noun_label(report->refused, "document").text);
   else
     return true;
-  err->retryable = !mentions_any(said, lasting);
-  err->by_tool = signal != 0 || !mentions_any(said, outages);
+  char *words = without_names(transfer, said);
+  err->retryable = !mentions_any(words, lasting);
+  err->by_tool = signal != 0 || !mentions_any(words, outages);
+  bson_free(words);
   if (err->retryable && !err->by_tool)
     return mf_hint(err, "check that the %s is up and has a primary", transfer->uri->side);
   return mf_hint(err,

@@ -9,8 +9,9 @@ import time
 import pytest
 from pymongo.errors import PyMongoError
 
+from support.accounts import uri
 from support.compare import assert_all_copied, assert_copied, collection, command, insert
-from support.faults import SMALL_CHUNKS, failing, fill, gone, load, slowed, stand_ins
+from support.faults import SMALL_CHUNKS, failing, fill, gone, interrupt, load, slowed, stand_ins
 from support.ferry import JOB, by_namespace
 from support.servers import wait_for
 from support.wire import BreakableLink
@@ -291,6 +292,7 @@ def test_a_state_disk_that_fills_up(ferry, source, target, small_disk, tmp_path)
         ferry.await_chunks()
         ballast = fill(disk)
         assert "check that its disk has free space" in run.wait(1).err
+    fill(disk)
     assert "disk" in ferry.resume(code=2).err
     ballast.unlink()
     status = ferry.status()
@@ -311,3 +313,70 @@ def test_two_runs_of_one_job_at_once(ferry, source, target):
     assert sorted(run.process.wait() for run in runs) == [0, 5, 5, 5]
     ferry.assert_own_route(ferry.status()["collections"][0])
     assert_all_copied(source, target)
+
+
+@pytest.mark.engine("driver")
+def test_time_at_work_is_not_counted_as_an_outage(ferry, source, target):
+    load(source, megabytes=6)
+    with BreakableLink(source) as link:
+        ferry.aim(link.uri, target.uri)
+        run = ferry.start("--retry-for", "1s", "--max-mb-per-second", 2)
+        for count in (1200, 2200):
+            orders = collection(target, "shop.orders")
+            wait_for(lambda: orders.count_documents({}) > count, "documents")  # noqa: B023
+            link.cut()
+        assert run.wait().err.count("trying again") == 2
+    assert_all_copied(source, target)
+
+
+@pytest.mark.engine("driver")
+def test_a_resume_that_waits_in_vain_pauses_and_keeps_what_was_set(ferry, source, target):
+    load(source)
+    with BreakableLink(target) as link:
+        ferry.aim(source.uri, link.uri)
+        interrupt(ferry, target)
+        link.refuses = True
+        run = ferry.launch("resume", JOB, "--retry-for", "3s")
+        ferry.await_log("cannot reach the target")
+        ferry("set", JOB, "--dump-workers", 7)
+        run.kill()
+        ferry.resume("--retry-for", "1s", code=3)
+    assert ferry("job", "show", JOB).json["options"]["dump-workers"] == 7
+
+
+@pytest.mark.engine("driver")
+def test_a_server_that_is_shutting_down_refuses_the_sign_in_too(ferry, source, locked):
+    target = locked("target", "readWriteAnyDatabase")
+    load(source)
+    ferry.aim(source.uri, uri(target))
+    run = ferry.start(*SMALL_CHUNKS, "--max-mb-per-second", 4)
+    ferry.await_chunks()
+    verbs = ["insert", "saslStart", "saslContinue"]
+    with failing(target, verbs, errorCode=91, appName="mongoferry"):
+        ferry.await_log("cannot sign in")
+    run.wait()
+    assert_all_copied(source, target)
+
+
+@pytest.mark.engine("driver")
+def test_a_pause_does_not_wait_for_idle_connections_that_are_silent(ferry, source, target):
+    load(source)
+    with BreakableLink(target) as link:
+        ferry.aim(source.uri, link.uri)
+        run = ferry.start(*SMALL_CHUNKS, "--max-mb-per-second", 4)
+        ferry.await_chunks()
+        ferry(
+            "set", JOB, "--window", time.strftime("%H:00-%H:01", time.localtime(time.time() + 7200))
+        )
+        ferry.await_state("paused")
+        link.stall()
+        run.process.terminate()
+        run.wait(3, seconds=20)
+
+
+@pytest.mark.engine("tools")
+def test_a_collections_name_is_not_read_as_an_outage(ferry, source, tmp_path):
+    load(source, "shop.connections", 6)
+    fault = "echo 'Failed: shop.connections is on fire' >&2; exit 1"
+    tools = stand_ins(tmp_path / "tools", times=99, mongodump=fault)
+    assert "could not copy shop.connections" in ferry.run(*tools, "--retries", 1, code=1).err

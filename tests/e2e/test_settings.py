@@ -73,18 +73,19 @@ def test_flags_beat_the_environment_then_the_file_then_the_settings(ferry, sourc
 
     ferry("settings", "set", "chunk-size-mb", 2)
     seen = [chunks()]
-    file = job_file({"chunk-size-mb": 3})
+    file = job_file({"chunk-size-mb": 3.0})
     seen.append(chunks(*file))
     ferry.environment["MONGOFERRY_CHUNK_SIZE_MB"] = "5"
     seen += [chunks(*file), chunks(*file, "--chunk-size-mb", 20)]
     assert seen == [7, 5, 3, 1]
 
 
-def test_a_changed_setting_does_not_change_a_started_job(ferry, source, target):
+@pytest.mark.parametrize("change", [("set", "engine", "tools"), ("unset", "engine")])
+def test_a_changed_setting_does_not_change_a_started_job(ferry, source, target, change):
     load(source)
     ferry("settings", "set", "engine", "driver")
     interrupt(ferry, target)
-    ferry("settings", "set", "engine", "tools")
+    ferry("settings", *change)
     assert ferry.run("--chunk-size-mb", 2, "--json").json["collections"][0]["chunks_by_tools"] == 0
     assert_all_copied(source, target)
 

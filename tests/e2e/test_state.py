@@ -166,3 +166,21 @@ def test_a_job_in_the_first_format_opens_and_resumes(ferry, source, target):
     assert ferry.status() == before
     ferry.resume()
     assert_all_copied(source, target)
+
+
+@pytest.mark.engine("driver")
+def test_the_state_of_an_earlier_round_does_not_pass_for_this_ones(ferry, source, target):
+    load(source)
+    ferry.run()
+    earlier = (ferry.folder / "state.db").read_bytes()
+    with slowed(target) as writes:
+        run = ferry.start("--again", "--overwrite", "--collections", "shop.*")
+        wait_for(writes, "a write")
+        run.kill()
+    DAMAGE["journal lost"](ferry)
+    assert not ferry.status()["finished"]
+    (ferry.folder / "state.db").write_bytes(earlier)
+    assert "job recover" in ferry("status", JOB, code=2).err
+    ferry("job", "recover", JOB)
+    ferry.resume()
+    assert_all_copied(source, target)

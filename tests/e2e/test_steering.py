@@ -192,15 +192,17 @@ def test_a_pause_outside_the_copy(ferry, source, target, phase):
 
 
 @pytest.mark.engine("driver")
-def test_a_pause_before_a_new_round_has_begun_keeps_the_finished_job(ferry, source, target):
+def test_a_new_round_that_is_paused_at_its_checks_is_what_a_resume_runs(ferry, source, target):
     load(source, megabytes=1)
-    before = ferry.run("--json").json
+    ferry.run()
+    insert(source, "shop.orders", [{"_id": "new"}])
     with slowed(source, ["listIndexes"], 5000) as hits:
         run = ferry.start("--again", "--append")
         wait_for(hits, "the planning")
-        ferry("pause", JOB, "--now")
+        assert "is paused" in ferry("pause", JOB).out
         run.wait(3)
-    assert ferry.status() == before
+    ferry.resume()
+    assert_all_copied(source, target)
 
 
 @pytest.mark.engine("driver")

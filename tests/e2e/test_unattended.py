@@ -229,3 +229,23 @@ def test_the_log_keeps_to_its_limit(ferry, source, target):
     assert (len(sizes), max(sizes) <= 2**19) == (2, True)
     shown = ferry("job", "logs", JOB).out
     assert ("oldest" in shown, "xxx" in shown, "is done" in shown) == (False, True, True)
+
+
+@pytest.mark.parametrize("stopped", ["paused", "killed"])
+@pytest.mark.engine("driver")
+def test_a_job_that_waited_for_its_window_knows_its_servers(
+    ferry, source, target, standalone, stopped
+):
+    load(source)
+    insert(standalone, "shop.orders", [{"_id": "precious"}])
+    flags = ("--overwrite", "--collections", "shop.*")
+    if stopped == "killed":
+        interrupt(ferry, target, *flags)
+    run = ferry.start(*SMALL_CHUNKS, *flags, "--window", hours(1, 2))
+    wait_for(lambda: (status := ferry.status()) and status["waits_for_window"], "the wait")
+    run.kill() if stopped == "killed" else ferry("pause", JOB)
+    with slowed(standalone, ["buildInfo"], 600):
+        refusal = ferry.resume("--window", "always", "--target", standalone.uri, code=2)
+    assert "is not the deployment" in refusal.err
+    assert collection(standalone, "shop.orders").count_documents({}) == 1
+    assert ferry.status()["target"] == target.uri
