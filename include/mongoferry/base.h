@@ -154,6 +154,8 @@ int mf_local_minute(int64_t unix_milliseconds);
 json_t *mf_parse_json(const char *text, size_t length, mf_error *err);
 /* On one line. */
 char *mf_json_dump(const json_t *value);
+/* The same with a newline, and with its numbers rounded for reading. */
+char *mf_json_line(const json_t *value);
 /* NULL becomes null, and bytes that are not UTF-8 become escapes. */
 void mf_json_put_text(json_t *object, const char *key, const char *text);
 void mf_json_put_number(json_t *object, const char *key, int64_t number);
@@ -279,12 +281,16 @@ void mf_child_launcher(mf_strings *words);
 void mf_kill_family(int pid);
 /* Adds the words that run `command` through the system's shell. */
 void mf_shell_words(const char *command, mf_strings *words);
+/* The text as one word of such a command. */
+char *mf_shell_quoted(const char *text);
 /* The name of a local socket in `folder`, however long its path is. It is good until `anchor` is
  * closed. */
 char *mf_socket_name(const char *folder, const char *name, uv_file *anchor, mf_error *err);
 /* Breaks this process's TCP connections that have carried nothing for this long, which wakes the
  * threads that wait on them. Returns their number. */
 int mf_cut_silent_connections(int64_t milliseconds);
+/* As under nohup. */
+bool mf_hangup_is_ignored(void);
 /* Points the three standard streams at nothing. */
 void mf_leave_terminal(void);
 /* Lets a pipe hold more, where the system allows. */

@@ -256,6 +256,8 @@ mf_crew *mf_crew_new(uv_loop_t *loop, const mf_uri *source, const mf_uri *target
 void mf_crew_configure(mf_crew *crew, int64_t at_once, const mf_patience *patience);
 /* Starts the task at once, on a new thread if none is idle: callers do the limiting. */
 void mf_crew_start(mf_crew *crew, mf_task *task);
+/* The fault that a step of mf_crew_each is waiting out, or NULL. */
+char *mf_crew_trouble(mf_crew *crew);
 /* No task may be running. The loop must run once more afterwards. */
 void mf_crew_free(mf_crew *crew);
 

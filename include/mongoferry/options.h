@@ -79,6 +79,7 @@ typedef enum {
   MF_DURATION, /* its minimum and maximum are seconds */
   MF_HOURS,    /* HH:MM-HH:MM, or "always" */
   MF_PATH,     /* made absolute, so that a resume from another folder means the same */
+  MF_COMMAND,  /* likewise, if it begins with ./ or ../ */
   MF_LIST,     /* text, or @FILE for a file's text */
 } mf_option_type;
 

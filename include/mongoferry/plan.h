@@ -61,8 +61,8 @@ int64_t mf_round_trips_at_once(const mf_ends *ends);
 /* These write nothing, and go on after a refusal so that all are found. */
 
 /* Fills the job's collections. */
-void mf_plan_choose(mf_job *job, const mf_selection *selection, const mf_ends *ends,
-                    mf_findings *findings);
+void mf_plan_choose(mf_job *job, const mf_selection *selection, const mf_options *options,
+                    const mf_ends *ends, mf_findings *findings);
 /* Then finds their sizes and their targets, and puts them in order. */
 void mf_plan_make(mf_job *job, const mf_options *options, const mf_ends *ends,
                   mf_findings *findings);

@@ -16,11 +16,19 @@ json_t *mf_parse_json(const char *text, size_t length, mf_error *err) {
   return NULL;
 }
 
-char *mf_json_dump(const json_t *value) {
-  char *dumped = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
-  char *text = bson_strdup(dumped);
+static char *dump(const json_t *value, size_t flags, const char *ending) {
+  char *dumped = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | flags);
+  char *text = bson_strdup_printf("%s%s", dumped, ending);
   free(dumped);
   return text;
+}
+
+char *mf_json_dump(const json_t *value) {
+  return dump(value, 0, "");
+}
+
+char *mf_json_line(const json_t *value) {
+  return dump(value, JSON_REAL_PRECISION(15), "\n");
 }
 
 void mf_json_put_text(json_t *object, const char *key, const char *text) {

@@ -106,8 +106,7 @@ static char *json_line(const char *time, mf_level level, const char *message, co
   mf_json_put_text(object, "message", message);
   if (hint)
     mf_json_put_text(object, "hint", hint);
-  char *dumped = mf_json_dump(object), *line = bson_strdup_printf("%s\n", dumped);
-  bson_free(dumped);
+  char *line = mf_json_line(object);
   json_decref(object);
   return line;
 }

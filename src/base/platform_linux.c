@@ -74,6 +74,15 @@ void mf_shell_words(const char *command, mf_strings *words) {
   mf_strings_add(words, bson_strdup(command));
 }
 
+char *mf_shell_quoted(const char *text) {
+  mf_text word = {0};
+  mf_text_add(&word, "'");
+  for (; *text; text++)
+    mf_text_append(&word, *text == '\'' ? "'\\''" : text, *text == '\'' ? 4 : 1);
+  mf_text_add(&word, "'");
+  return word.data;
+}
+
 /* A socket's name holds only 107 bytes, and libuv cuts a longer one without a word. */
 char *mf_socket_name(const char *folder, const char *name, uv_file *anchor, mf_error *err) {
   return mf_file_open(folder, UV_FS_O_RDONLY | UV_FS_O_DIRECTORY, anchor, err)
@@ -99,6 +108,11 @@ int mf_cut_silent_connections(int64_t milliseconds) {
   }
   mf_strings_clear(&files);
   return cut;
+}
+
+bool mf_hangup_is_ignored(void) {
+  struct sigaction action;
+  return sigaction(SIGHUP, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
 void mf_leave_terminal(void) {

@@ -40,6 +40,8 @@ mf_exit mf_cli_pause(mf_options *options, const mf_strings *operands) {
     return mf_cli_fail(&err);
   if (mf_job_read(options, name, &job, &err))
     mf_print_outcome(&job, options);
+  else if (err.code != UV_ENOENT)
+    mf_log_error(&err);
   mf_job_clear(&job);
   return MF_EXIT_DONE;
 }

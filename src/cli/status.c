@@ -21,7 +21,8 @@ static mf_exit list_jobs(const mf_options *options, bool *any_live) {
       code = MF_EXIT_FAILED;
     }
   }
-  mf_print_job_list(jobs, count, options);
+  if (count > 0 || code == MF_EXIT_DONE || mf_option_on(options, MF_OPT_JSON))
+    mf_print_job_list(jobs, count, options);
   for (size_t i = 0; i < count; i++)
     mf_job_clear(&jobs[i]);
   bson_free(jobs);
@@ -76,8 +77,13 @@ static void print_activity(const mf_job *job, const json_t *activity) {
   char *text = mf_progress_text(&progress);
   printf("Job %s is %s: %s.\n", job->name,
          activity ? mf_json_text(activity, "phase") : "not answering", text);
-  if (job->state == MF_JOB_WAITING)
-    printf("Why: %s\n", job->reason);
+  const char *why =
+      job->state == MF_JOB_WAITING ? job->reason : mf_json_text(activity, "waits_for");
+  if (why) {
+    char *printable = mf_printable(why);
+    printf("It waits because: %s\n", printable);
+    bson_free(printable);
+  }
   putchar('\n');
   bson_free(text);
   if (json_array_size(json_object_get(activity, "workers")) > 0)
@@ -90,8 +96,8 @@ static void print_frame(const mf_job *job, const mf_options *options, json_t *ac
   if (mf_option_on(options, MF_OPT_JSON)) {
     json_t *frame = mf_job_json(job, !mf_job_is_live(job));
     json_object_set(frame, "activity", activity ? activity : json_null());
-    char *line = mf_json_dump(frame);
-    puts(line);
+    char *line = mf_json_line(frame);
+    fputs(line, stdout);
     bson_free(line);
     json_decref(frame);
   } else if (mf_job_is_live(job)) {
@@ -113,10 +119,7 @@ static mf_exit show_job(const mf_options *options, const char *name, bool *live)
   mf_error err;
   mf_job job = {0};
   bool ok = mf_job_read(options, name, &job, &err);
-  /* A run that is still at its checks has not saved its state yet. */
-  *live = ok && (mf_job_is_live(&job) || activity);
-  if (*live && watches && !mf_job_is_live(&job))
-    job.state = MF_JOB_PLANNING;
+  *live = ok && mf_job_is_live(&job);
   if (*live && watches)
     begin_frame(options);
   if (ok && watches)

@@ -55,6 +55,7 @@ static bool delay(mf_work *work, mf_step_kind retry, mf_error *err) {
   work->waits_for_server = !err->by_tool;
   work->not_before_ms = now + wait;
   work->retry = retry;
+  work->copy->restore_failed_in_hold |= work->step == MF_RESTORE;
   mf_dispatch_soon(work->copy);
   return true;
 }

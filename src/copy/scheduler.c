@@ -127,7 +127,8 @@ void mf_copy_advance(mf_copy *copy, mf_collection *collection, mf_stage stage) {
   collection->stage = stage;
   mf_store_put_collection(copy->setup.store, collection);
   if (stage == MF_STAGE_DONE)
-    mf_log(mf_log_level_of(collection), "%s: copied %s", mf_namespace_of(&collection->source).text,
+    mf_log(mf_log_level_of(collection), "%s: %s %s", mf_namespace_of(&collection->source).text,
+           copy->setup.job->simulated ? "read" : "copied",
            mf_noun_label(collection->totals.done.documents, "document").text);
 }
 
@@ -173,9 +174,10 @@ static void mark_touched(mf_work *work) {
   mf_work_save_chunk(work, &before);
 }
 
-/* A chunk that is being dumped counts as running, so a hold sees it restored. */
+/* A chunk that is being dumped counts as running, so a hold sees it restored, unless restores fail.
+ */
 static bool is_held(const mf_copy *copy, mf_step_kind step) {
-  return copy->failed || (copy->hold && step != MF_RESTORE);
+  return copy->failed || (copy->hold && (step != MF_RESTORE || copy->restore_failed_in_hold));
 }
 
 static const char *why_not_now(mf_work *work) {
@@ -280,6 +282,7 @@ void mf_copy_hold(mf_copy *copy, const char *why) {
   if (copy->pausing || copy->hold == why)
     return;
   copy->hold = why;
+  copy->restore_failed_in_hold = false;
   mf_dispatch_soon(copy);
 }
 

@@ -60,7 +60,7 @@ struct mf_copy {
   uv_idle_t dispatcher;
   uv_timer_t patrol;
   const char *hold; /* why nothing new starts, or NULL */
-  bool pausing, idle;
+  bool restore_failed_in_hold, pausing, idle;
   atomic_bool failed;
   mf_error failure;
 };

@@ -97,7 +97,7 @@ static void add_listed(mf_session *session, mf_strings *news) {
   if (findings->errors > 0 || !mf_session_connect(session) || findings->errors > 0)
     return;
   mf_job added = {0};
-  mf_plan_choose(&added, &session->selection, &session->ends, findings);
+  mf_plan_choose(&added, &session->selection, session->options, &session->ends, findings);
   keep_the_new(session, &added);
   mf_plan_make(&added, session->options, &session->ends, findings);
   if (findings->errors == 0) {

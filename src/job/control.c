@@ -32,11 +32,10 @@ static json_t *hear(peer *self, ssize_t length) {
 }
 
 static void say(peer *self, json_t *message) {
-  char *dumped = mf_json_dump(message);
-  self->said = bson_strdup_printf("%s\n", dumped);
+  self->said = mf_json_line(message);
   uv_buf_t buffer = uv_buf_init(self->said, (unsigned)strlen(self->said));
   uv_write(&self->writing, (uv_stream_t *)&self->pipe, &buffer, 1, NULL);
-  bson_free(dumped);
+
   json_decref(message);
 }
 

@@ -71,7 +71,7 @@ static int spawn(uv_loop_t *loop, const mf_options *options, uv_file input) {
 
 void mf_event_send(uv_loop_t *loop, const mf_options *options, json_t *event) {
   if (event && mf_option_text(options, MF_OPT_ON_EVENT)) {
-    char *dumped = mf_json_dump(event), *line = bson_strdup_printf("%s\n", dumped);
+    char *line = mf_json_line(event);
     uv_file input = -1;
     uv_update_time(loop);
     int status = mf_pipe_holding(line, &input);
@@ -79,7 +79,7 @@ void mf_event_send(uv_loop_t *loop, const mf_options *options, json_t *event) {
     if (status < 0)
       mf_log(MF_WARNING, "cannot start the command of --on-event: %s", uv_strerror(status));
     mf_file_close(&input);
-    MF_FREE(dumped, line);
+    bson_free(line);
   }
   json_decref(event);
 }

@@ -151,8 +151,14 @@ static bool load(const mf_job_paths *paths, mf_job *job, mf_error *err) {
   mf_store *store = mf_store_open(paths->folder, false, err);
   bool ok = store && mf_store_load(store, job, err);
   mf_store_close(store);
-  if (ok && job->name && !running && !mf_lock_is_held(paths->lock))
+  bool still_running = mf_lock_is_held(paths->lock);
+  if (ok && job->name && !running && !still_running)
     mf_job_note_death(job);
+  /* A resume saves nothing until it has passed its checks. */
+  if (ok && running && still_running && !job->finished && !mf_job_is_live(job)) {
+    job->state = MF_JOB_PLANNING;
+    mf_replace(&job->reason, NULL);
+  }
   return ok;
 }
 

@@ -88,7 +88,7 @@ typedef struct {
   mf_copy *copy; /* while it runs */
   mf_control *control;
   uv_timer_t ticker;
-  uv_signal_t signals[2];
+  uv_signal_t signals[3];
   const char *pause_reason;   /* NULL unless it is pausing */
   mf_job_state before_window; /* the state to go back to */
   bool detached;

@@ -147,7 +147,7 @@ void mf_preflight_servers(mf_session *session) {
     mf_plan_recheck(job, session->options, &session->ends, &session->findings);
   } else if (has_source && session->selection.count > 0) {
     job->start_time = (int64_t)session->source_time;
-    mf_plan_choose(job, &session->selection, &session->ends, &session->findings);
+    mf_plan_choose(job, &session->selection, session->options, &session->ends, &session->findings);
     mf_plan_make(job, session->options, &session->ends, &session->findings);
   }
   check_tools(session);

@@ -164,7 +164,19 @@ json_t *mf_job_full_json(const mf_job *job) {
     if (value)
       json_object_set_new(options, name, mf_option_json(id, value));
   }
+  json_t *changes = json_array();
+  bson_t change;
+  for (bson_iter_t each = mf_items(job->amendments); mf_next_document(&each, &change);) {
+    const char *added = mf_get_text(&change, "add");
+    mf_end removed = {.db = (char *)mf_get_text(&change, "db"),
+                      .name = (char *)mf_get_text(&change, "name")};
+    json_t *entry = json_object();
+    mf_json_put_text(entry, added ? "add" : "remove",
+                     added ? added : mf_namespace_of(&removed).text);
+    json_array_append_new(changes, entry);
+  }
   json_object_set_new(object, "options", options);
+  json_object_set_new(object, "changes", changes);
   json_decref(saved);
   return object;
 }

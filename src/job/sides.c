@@ -179,8 +179,8 @@ static int compare_targets(const void *a, const void *b) {
 }
 
 static bool check_rival(const mf_job *job, mf_job *rival, mf_error *err) {
-  if (!mf_job_is_live(rival) || rival->count == 0 || rival->simulated || job->simulated ||
-      !same_deployment(&job->target, &rival->target, false))
+  if (!mf_job_is_live(rival) || rival->state == MF_JOB_PLANNING || rival->count == 0 ||
+      rival->simulated || job->simulated || !same_deployment(&job->target, &rival->target, false))
     return true;
   qsort(rival->collections, rival->count, sizeof *rival->collections, compare_targets);
   for (size_t i = 0; i < job->count; i++) {

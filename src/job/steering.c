@@ -27,9 +27,9 @@ static void pause_job(mf_session *session, const char *why) {
 }
 
 static void signalled(uv_signal_t *handle, int number) {
-  (void)number;
   mf_session *session = handle->data;
-  if (session->pause_reason)
+  /* A closing terminal sends its signal more than once. */
+  if (session->pause_reason && number != SIGHUP)
     mf_stop_now(session, "a signal stopped it");
   pause_job(session, "a signal paused it");
 }
@@ -174,7 +174,10 @@ static void describe(const mf_session *session, json_t *activity) {
                       : session->copy                        ? mf_job_state_name(&session->job)
                       : makes_final_check(session)           ? "checking the result"
                                                              : "checking the servers, and planning";
+  char *trouble = session->ends.crew ? mf_crew_trouble(session->ends.crew) : NULL;
   mf_json_put_text(activity, "phase", phase);
+  mf_json_put_text(activity, "waits_for", trouble);
+  bson_free(trouble);
   mf_json_put_number(activity, "pid", uv_os_getpid());
   mf_json_put_number(activity, "bytes_per_second", session->progress.bytes_per_second);
   mf_json_put_number(activity, "milliseconds_left", session->progress.ms_left);
@@ -201,11 +204,12 @@ static json_t *answer(void *data, const json_t *request) {
 }
 
 void mf_steering_start(mf_session *session) {
-  static const int numbers[MF_LENGTH(session->signals)] = {SIGINT, SIGTERM};
+  static const int numbers[MF_LENGTH(session->signals)] = {SIGINT, SIGTERM, SIGHUP};
   for (size_t i = 0; i < MF_LENGTH(numbers); i++) {
     uv_signal_init(&session->loop, &session->signals[i]);
     session->signals[i].data = session;
-    uv_signal_start(&session->signals[i], signalled, numbers[i]);
+    if (numbers[i] != SIGHUP || !mf_hangup_is_ignored())
+      uv_signal_start(&session->signals[i], signalled, numbers[i]);
   }
   session->progress = (mf_progress){.bytes_per_second = -1, .ms_left = -1};
   session->logged_ms = session->snapshot_ms = mf_steady_ms();

@@ -14,9 +14,10 @@ struct hand {
 struct mf_crew {
   uv_async_t bell;
   const mf_uri *source, *target;
-  uv_mutex_t mutex; /* guards `idle` and `finished` */
+  uv_mutex_t mutex; /* guards `idle`, `finished` and `trouble` */
   hand *idle;       /* a stack, so that the hands with open connections are used first */
   mf_task *finished;
+  char *trouble;
   hand *all;
   int64_t at_once;
   const mf_patience *patience;
@@ -98,7 +99,7 @@ void mf_crew_start(mf_crew *crew, mf_task *task) {
 static void free_crew(uv_handle_t *bell) {
   mf_crew *crew = bell->data;
   uv_mutex_destroy(&crew->mutex);
-  bson_free(crew);
+  MF_FREE(crew->trouble, crew);
 }
 
 void mf_crew_free(mf_crew *crew) {
@@ -120,26 +121,43 @@ typedef struct {
   mf_step *step;
   void *context;
   size_t count;
-  const mf_patience *patience;
+  mf_crew *crew;
   atomic_size_t next;
   size_t running;
   bool ok;
   mf_error *err;
 } series;
 
+static void note_trouble(mf_crew *crew, const char *trouble) {
+  uv_mutex_lock(&crew->mutex);
+  mf_replace(&crew->trouble, trouble);
+  uv_mutex_unlock(&crew->mutex);
+}
+
+char *mf_crew_trouble(mf_crew *crew) {
+  uv_mutex_lock(&crew->mutex);
+  char *trouble = bson_strdup(crew->trouble);
+  uv_mutex_unlock(&crew->mutex);
+  return trouble;
+}
+
 static bool try_step(series *all, size_t index, mf_links *links, mf_error *err) {
   mf_attempts attempts = {0};
   for (int64_t began = mf_steady_ms(); !all->step(all->context, index, links, err);
        began = mf_steady_ms()) {
-    int64_t delay = err->retryable && all->patience
-                        ? mf_retry_delay(all->patience, &attempts, mf_steady_ms() - began, err)
-                        : -1;
+    int64_t delay =
+        err->retryable && all->crew->patience
+            ? mf_retry_delay(all->crew->patience, &attempts, mf_steady_ms() - began, err)
+            : -1;
     if (delay < 0)
       return false;
     mf_conn_close_if_faulty(&links->source);
     mf_conn_close_if_faulty(&links->target);
+    note_trouble(all->crew, err->message);
     uv_sleep((unsigned)delay);
   }
+  if (attempts.failures > 0)
+    note_trouble(all->crew, NULL);
   return true;
 }
 
@@ -165,7 +183,7 @@ static void steps_taken(mf_task *task) {
 
 bool mf_crew_each(mf_crew *crew, size_t count, mf_step *step, void *context, mf_error *err) {
   size_t at_once = BSON_MIN(count, (size_t)crew->at_once);
-  series all = {step, context, count, crew->patience, .running = at_once, .ok = true, .err = err};
+  series all = {step, context, count, crew, .running = at_once, .ok = true, .err = err};
   mf_task *tasks = bson_malloc(at_once * sizeof *tasks);
   for (size_t i = 0; i < at_once; i++) {
     tasks[i] = (mf_task){.work = take_steps, .done = steps_taken, .data = &all};

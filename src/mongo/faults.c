@@ -51,9 +51,9 @@ bool mf_fail_server(const mf_conn *conn, int code, const char *message, mf_error
   if (code == MF_CODE_UNAUTHORIZED && !mongoc_uri_get_username(conn->uri->driver))
     mf_hint(err, "put a user and a password in the %s URI", conn->uri->side);
   else if (code == MF_CODE_UNAUTHORIZED)
-    mf_hint(err, "grant the %s user the role %s", conn->uri->side,
-            mf_equal(conn->uri->side, "source") ? "readAnyDatabase"
-                                                : "readWriteAnyDatabase and dbAdminAnyDatabase");
+    mf_hint(err, "grant the %s user %s on that database", conn->uri->side,
+            mf_equal(conn->uri->side, "source") ? "the role read"
+                                                : "the roles readWrite and dbAdmin");
   return false;
 }
 

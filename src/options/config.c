@@ -49,7 +49,7 @@ static char *text_of(mf_option_id id, json_t *value, const char *file, mf_error 
   if (type == MF_NUMBER && json_is_real(value))
     return bson_strdup_printf("%.15g", json_real_value(value));
   if (!text && (is_list ? json_is_array(value) || json_is_object(value)
-                        : type != MF_STRING && type != MF_PATH)) {
+                        : type == MF_SWITCH || type == MF_NUMBER || type == MF_DURATION)) {
     char *names = is_list ? names_in(id, value) : NULL;
     return names ? names : mf_json_dump(value);
   }

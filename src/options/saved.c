@@ -52,7 +52,8 @@ bool mf_options_restore(mf_options *options, const char *saved, bool restated, m
     bool was_default = json_is_true(json_object_get(object, default_mark(option).text));
     if (fixed && !by_default && (now || (restated && !was_default)) &&
         !mf_equal(effective(option, before), effective(option, now))) {
-      ok = refuse_change(option, before, err);
+      ok = refuse_change(option, option->type == MF_CHOICE ? effective(option, before) : before,
+                         err);
     } else if (is_saved(id) && (!now || (by_default && (before || fixed)))) {
       mf_replace(&options->values[id], before);
       options->from_settings[id] = was_default;

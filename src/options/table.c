@@ -125,7 +125,7 @@ const mf_option mf_option_table[MF_OPTION_COUNT] = {
         {"detach", MF_SWITCH, JOBS, ONE_COMMAND,
          .help =
              "Return once the checks have passed, and leave the job running, also after logout."},
-    [MF_OPT_ON_EVENT] = {"on-event", MF_STRING, JOBS, MF_SETTING, "COMMAND",
+    [MF_OPT_ON_EVENT] = {"on-event", MF_COMMAND, JOBS, MF_SETTING, "COMMAND",
                          .help = "A shell command to run when the job finishes, fails or pauses. "
                                  "It reads the event as JSON."},
     [MF_OPT_WINDOW] = {"window", MF_HOURS, LIVE, MF_SETTING, "HH:MM-HH:MM",

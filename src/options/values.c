@@ -86,6 +86,15 @@ static char *hours_value(const char *value, mf_error *err) {
   return NULL;
 }
 
+static char *command_value(const char *value) {
+  if (!mf_starts_with(value, "./") && !mf_starts_with(value, "../"))
+    return bson_strdup(value);
+  char *here = mf_path_absolute(""), *quoted = mf_shell_quoted(here);
+  char *command = bson_strdup_printf("%s%s", quoted, value);
+  MF_FREE(quoted, here);
+  return command;
+}
+
 static char *list_value(const char *value, mf_error *err) {
   if (value[0] == '@')
     return mf_file_read_text(value + 1, err);
@@ -116,6 +125,8 @@ static char *checked_value(const mf_option *option, const char *value, mf_error 
     return hours_value(value, err);
   case MF_PATH:
     return mf_path_absolute(value);
+  case MF_COMMAND:
+    return command_value(value);
   case MF_LIST:
     return list_value(value, err);
   default:

@@ -202,10 +202,11 @@ static void check_targets_are_free(const planning *plan) {
       mf_roll_add(&unlike, ", ", "%s (%s)", name.text, obstacle);
   }
   mf_error err;
-  bool ok = mf_roll_is_empty(&occupied, "the target already holds documents in",
-                             "add to them with --append, or replace them with --overwrite and an "
-                             "explicit --collections",
-                             &err);
+  const char *remedy = plan->options->values[MF_OPT_ADD]
+                           ? "replace them with --overwrite, or copy them in another job"
+                           : "add to them with --append, or replace them with --overwrite and an "
+                             "explicit --collections";
+  bool ok = mf_roll_is_empty(&occupied, "the target already holds documents in", remedy, &err);
   mf_findings_check(plan->findings, "target", ok, &err);
   ok = mf_roll_is_empty(&unlike, "the target has something else under these names:",
                         "replace them with --overwrite, or leave them out with --exclude", &err);
@@ -281,13 +282,31 @@ static void warn_of_surprises(const planning *plan, const mf_collection *collect
                     mf_noun_label(collection->target_documents, "document").text);
 }
 
-void mf_plan_choose(mf_job *job, const mf_selection *selection, const mf_ends *ends,
-                    mf_findings *findings) {
+/* With no list of the source's, the user's own entries are all that there is to go by. */
+static void check_privileges_of_rules(const mf_selection *selection, const mf_options *options,
+                                      const mf_ends *ends, mf_findings *findings) {
+  mf_job asked = {0};
+  for (size_t i = 0; i < selection->count; i++) {
+    const mf_rule *rule = &selection->rules[i];
+    if (!rule->excludes && !strchr(rule->db, '*'))
+      *MF_PUSH(asked.collections, asked.count) =
+          (mf_collection){.source = {rule->db, rule->name},
+                          .target = {rule->target_db ? rule->target_db : rule->db,
+                                     rule->target_name ? rule->target_name : rule->name}};
+  }
+  mf_check_privileges(&asked, options, ends, findings);
+  bson_free(asked.collections);
+}
+
+void mf_plan_choose(mf_job *job, const mf_selection *selection, const mf_options *options,
+                    const mf_ends *ends, mf_findings *findings) {
   mf_catalog source = {0};
   mf_error err;
   if (mf_findings_check(findings, "source",
                         mf_selection_load(selection, job, ends->crew, &source, &err), &err))
     mf_selection_resolve(selection, &source, job, findings);
+  else if (err.code == MF_CODE_UNAUTHORIZED)
+    check_privileges_of_rules(selection, options, ends, findings);
   mf_catalog_clear(&source);
 }
 

@@ -4,7 +4,9 @@
 typedef enum {
   READS, /* the first are the source's */
   LISTS_INDEXES,
+  LISTS,
   CHECKS,
+  CHECKS_LIST,
   CHECKS_INDEXES,
   INSERTS,
   CREATES,
@@ -17,18 +19,22 @@ typedef enum {
   NEED_COUNT
 } need;
 
-static const char *const actions[NEED_COUNT] = {"find",
-                                                "listIndexes",
-                                                "find",
-                                                "listIndexes",
-                                                "insert",
-                                                "createCollection",
-                                                "convertToCapped",
-                                                "createIndex",
-                                                "dropCollection",
-                                                "dropIndex",
-                                                "update",
-                                                "bypassDocumentValidation"};
+static const char *const actions[NEED_COUNT] = {
+    [READS] = "find",
+    [LISTS_INDEXES] = "listIndexes",
+    [LISTS] = "listCollections",
+    [CHECKS] = "find",
+    [CHECKS_LIST] = "listCollections",
+    [CHECKS_INDEXES] = "listIndexes",
+    [INSERTS] = "insert",
+    [CREATES] = "createCollection",
+    [CAPS] = "convertToCapped",
+    [BUILDS] = "createIndex",
+    [DROPS] = "dropCollection",
+    [DROPS_INDEXES] = "dropIndex",
+    [REPLACES] = "update",
+    [BYPASSES] = "bypassDocumentValidation",
+};
 
 static bool is_needed(need which, const mf_collection *collection, const mf_options *options) {
   bool kept = collection->target_use == MF_TARGET_KEEP;
@@ -67,12 +73,16 @@ static bool check_need(need which, const mf_job *job, const mf_options *options,
   if (!server->privileges)
     return true;
   mf_roll lacking = {0};
+  bool of_database = which == LISTS || which == CHECKS_LIST;
+  const char *last_db = NULL;
   for (size_t i = 0; i < job->count; i++) {
     const mf_collection *collection = &job->collections[i];
     const mf_end *end = of_source ? &collection->source : &collection->target;
-    if (is_needed(which, collection, options) &&
-        !mf_server_allows(server, end->db, end->name, actions[which]))
-      mf_roll_add(&lacking, ", ", "%s", mf_namespace_of(end).text);
+    if (!is_needed(which, collection, options) || (of_database && mf_equal(end->db, last_db)) ||
+        mf_server_allows(server, end->db, of_database ? "" : end->name, actions[which]))
+      continue;
+    mf_roll_add(&lacking, ", ", "%s", of_database ? end->db : mf_namespace_of(end).text);
+    last_db = end->db;
   }
   char *lead = bson_strdup_printf("the %s user %s lacks the privilege %s on",
                                   of_source ? "source" : "target", server->user, actions[which]);

@@ -339,9 +339,15 @@ def test_a_resume_that_waits_in_vain_pauses_and_keeps_what_was_set(ferry, source
         run = ferry.launch("resume", JOB, "--retry-for", "3s")
         ferry.await_log("cannot reach the target")
         ferry("set", JOB, "--dump-workers", 7)
+        watch = ferry.launch("status", JOB, "--watch")
+        run.wait(3)
+        assert "It waits because: cannot reach the target" in watch.wait().out
+        run = ferry.launch("resume", JOB, "--retry-for", "1m")
+        ferry.await_state("planning")
+        ferry("set", JOB, "--restore-workers", 5)
         run.kill()
         ferry.resume("--retry-for", "1s", code=3)
-    assert ferry("job", "show", JOB).json["options"]["dump-workers"] == 7
+    assert ferry("job", "show", JOB).json["options"]["restore-workers"] == 5
 
 
 @pytest.mark.engine("driver")

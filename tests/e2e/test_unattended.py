@@ -249,3 +249,21 @@ def test_a_job_that_waited_for_its_window_knows_its_servers(
     assert "is not the deployment" in refusal.err
     assert collection(standalone, "shop.orders").count_documents({}) == 1
     assert ferry.status()["target"] == target.uri
+
+
+@pytest.mark.engine("driver")
+def test_a_closed_terminal_pauses_and_a_relative_command_is_found_again(
+    ferry, source, target, tmp_path
+):
+    load(source, megabytes=24)
+    folder = tmp_path / "it's here"
+    folder.mkdir()
+    (folder / "notify").write_text('#!/bin/sh\ncat >> "$(dirname "$0")/events"')
+    (folder / "notify").chmod(0o755)
+    with slowed(target):
+        run = ferry.start(*SMALL_CHUNKS, "--on-event", "./notify", cwd=folder)
+        ferry.await_chunks()
+        run.process.send_signal(signal.SIGHUP)
+        run.wait(3)
+    ferry.resume()
+    assert Events(folder / "events").kinds() == [("paused", 3), ("finished", 0)]
