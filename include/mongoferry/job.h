@@ -23,6 +23,13 @@ const char *mf_collection_state_name(const mf_collection *collection);
 char *mf_progress_text(const mf_progress *progress);
 json_t *mf_job_json(const mf_job *job, bool with_collections);
 
+/* Takes the fields of a collection's JSON one by one. A text may be NULL. */
+typedef struct {
+  void *data;
+  void (*text)(void *data, const char *key, const char *text);
+  void (*number)(void *data, const char *key, int64_t number);
+} mf_fields;
+void mf_collection_tell(const mf_collection *collection, const mf_fields *to);
 /* With its saved options, in the form of a job file. */
 json_t *mf_job_full_json(const mf_job *job);
 
@@ -69,7 +76,7 @@ mf_exit mf_exit_for(const mf_error *err);
 
 /* These only read. */
 
-/* A job whose process has died shows as paused. */
+/* As mf_store_load_briefly does. A job whose process has died shows as paused. */
 bool mf_job_read(const mf_options *options, const char *name, mf_job *job, mf_error *err);
 bool mf_job_exists(const mf_options *options, const char *name, mf_error *err);
 bool mf_job_is_running(const mf_options *options, const char *name);

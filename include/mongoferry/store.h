@@ -160,6 +160,8 @@ mf_store *mf_store_open(const char *folder, bool to_write, mf_error *err);
 void mf_store_close(mf_store *store);
 /* Leaves the name NULL if no job was ever saved. */
 bool mf_store_load(mf_store *store, mf_job *job, mf_error *err);
+/* For a report: the collections have no options, filters or indexes. */
+bool mf_store_load_briefly(mf_store *store, mf_job *job, mf_error *err);
 /* The chunks of a collection that are not done, in order. */
 bool mf_store_load_chunks(mf_store *store, const mf_collection *collection, mf_chunk **chunks,
                           size_t *count, mf_error *err);

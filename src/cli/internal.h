@@ -45,9 +45,12 @@ mf_exit mf_cli_fail(const mf_error *err);
 /* findings.c */
 mf_check_viewer mf_print_check;
 
-/* report.c */
+/* json.c */
 /* Takes ownership of `value`. */
 void mf_print_json(json_t *value);
+void mf_print_job_json(const mf_job *job);
+
+/* report.c */
 void mf_print_outcome(const mf_job *job, const mf_options *options);
 void mf_print_job(const mf_job *job, const mf_options *options, size_t most_rows);
 void mf_print_job_list(const mf_job *jobs, size_t count, const mf_options *options);

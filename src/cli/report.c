@@ -1,12 +1,6 @@
 /* A job's summary and status, and the list of jobs. */
 #include "internal.h"
 
-void mf_print_json(json_t *value) {
-  json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(10));
-  putchar('\n');
-  json_decref(value);
-}
-
 static void add_amounts(mf_grid *grid, const mf_progress *progress) {
   if (progress->fraction < 1)
     mf_grid_add(grid, "%s of %s", mf_count_label(progress->documents).text,
@@ -91,7 +85,7 @@ void mf_print_outcome(const mf_job *job, const mf_options *options) {
 
 void mf_print_job(const mf_job *job, const mf_options *options, size_t most_rows) {
   if (mf_option_on(options, MF_OPT_JSON)) {
-    mf_print_json(mf_job_json(job, true));
+    mf_print_job_json(job);
     return;
   }
   if (job->count > 0)

@@ -9,7 +9,7 @@ static void print_summary(const mf_job *job, const mf_options *options) {
 
 static void print_farewell(const mf_job *job, const mf_options *options) {
   if (mf_option_on(options, MF_OPT_JSON))
-    mf_print_json(mf_job_json(job, true));
+    mf_print_job_json(job);
   else
     printf("Job %s goes on in the background.\nWatch it with: mongoferry status %s --watch\n",
            job->name, job->name);

@@ -3,10 +3,13 @@
 
 static bool look_at_saved_job(mf_session *session, const char *name, mf_error *err) {
   mf_job_paths *paths = &session->paths;
-  if (!mf_job_paths_find(paths, session->options, name, err) ||
-      (mf_store_exists(paths->folder) && !mf_job_read(session->options, name, &session->job, err) &&
-       err->code != UV_ENOENT))
+  if (!mf_job_paths_find(paths, session->options, name, err))
     return false;
+  if (mf_store_exists(paths->folder)) {
+    session->store = mf_store_open(paths->folder, false, err);
+    if (!session->store || !mf_store_load(session->store, &session->job, err))
+      return false;
+  }
   mf_replace(&session->job.name, name);
   if (mf_lock_is_held(paths->lock))
     mf_findings_add(&session->findings, MF_ERROR, "job", "job %s is running in another process",

@@ -149,7 +149,7 @@ static bool load(const mf_job_paths *paths, mf_job *job, mf_error *err) {
   /* Before and after, so that a job that ends or starts meanwhile is not taken for dead. */
   bool running = mf_lock_is_held(paths->lock);
   mf_store *store = mf_store_open(paths->folder, false, err);
-  bool ok = store && mf_store_load(store, job, err);
+  bool ok = store && mf_store_load_briefly(store, job, err);
   mf_store_close(store);
   bool still_running = mf_lock_is_held(paths->lock);
   if (ok && job->name && !running && !still_running)

@@ -96,31 +96,43 @@ const char *mf_collection_state_name(const mf_collection *collection) {
                                   : names[collection->stage];
 }
 
-static void put_progress(json_t *object, const mf_progress *progress) {
-  mf_json_put_number(object, "percent", (int64_t)(progress->fraction * 100));
-  mf_json_put_number(object, "documents_total", progress->documents_total);
-  mf_json_put_number(object, "documents_copied", progress->documents);
-  mf_json_put_number(object, "documents_existing", progress->existing);
-  mf_json_put_number(object, "bytes_copied", progress->bytes);
-  mf_json_put_number(object, "chunks_total", progress->chunks);
-  mf_json_put_number(object, "chunks_done", progress->chunks_done);
+static void tell_progress(const mf_progress *progress, const mf_fields *to) {
+  to->number(to->data, "percent", (int64_t)(progress->fraction * 100));
+  to->number(to->data, "documents_total", progress->documents_total);
+  to->number(to->data, "documents_copied", progress->documents);
+  to->number(to->data, "documents_existing", progress->existing);
+  to->number(to->data, "bytes_copied", progress->bytes);
+  to->number(to->data, "chunks_total", progress->chunks);
+  to->number(to->data, "chunks_done", progress->chunks_done);
+}
+
+void mf_collection_tell(const mf_collection *collection, const mf_fields *to) {
+  static const char *const kinds[] = {"collection", "view", "timeseries"};
+  mf_progress progress = mf_collection_progress(collection);
+  to->text(to->data, "namespace", mf_namespace_of(&collection->source).text);
+  to->text(to->data, "target", mf_namespace_of(&collection->target).text);
+  to->text(to->data, "type", kinds[collection->kind]);
+  to->text(to->data, "state", mf_collection_state_name(collection));
+  tell_progress(&progress, to);
+  to->number(to->data, "chunks_by_tools", collection->totals.chunks_by_tools);
+  to->number(to->data, "chunks_repeated", collection->totals.chunks_repeated);
+  to->text(to->data, "partitioner", collection->method);
+  to->text(to->data, "driver_reason", collection->driver_reason);
+  to->text(to->data, "error", collection->error);
+  to->text(to->data, "difference", collection->difference);
+}
+
+static void put_text(void *object, const char *key, const char *text) {
+  mf_json_put_text(object, key, text);
+}
+
+static void put_number(void *object, const char *key, int64_t number) {
+  mf_json_put_number(object, key, number);
 }
 
 static json_t *collection_json(const mf_collection *collection) {
-  static const char *const kinds[] = {"collection", "view", "timeseries"};
-  mf_progress progress = mf_collection_progress(collection);
   json_t *object = json_object();
-  mf_json_put_text(object, "namespace", mf_namespace_of(&collection->source).text);
-  mf_json_put_text(object, "target", mf_namespace_of(&collection->target).text);
-  mf_json_put_text(object, "type", kinds[collection->kind]);
-  mf_json_put_text(object, "state", mf_collection_state_name(collection));
-  put_progress(object, &progress);
-  mf_json_put_number(object, "chunks_by_tools", collection->totals.chunks_by_tools);
-  mf_json_put_number(object, "chunks_repeated", collection->totals.chunks_repeated);
-  mf_json_put_text(object, "partitioner", collection->method);
-  mf_json_put_text(object, "driver_reason", collection->driver_reason);
-  mf_json_put_text(object, "error", collection->error);
-  mf_json_put_text(object, "difference", collection->difference);
+  mf_collection_tell(collection, &(mf_fields){object, put_text, put_number});
   return object;
 }
 
@@ -142,7 +154,7 @@ json_t *mf_job_json(const mf_job *job, bool with_collections) {
   json_object_set_new(object, "seconds", json_real((double)job->running_ms / 1000));
   json_object_set_new(object, "simulated", json_boolean(job->simulated));
   json_object_set_new(object, "waits_for_window", json_boolean(job->state == MF_JOB_WAITING));
-  put_progress(object, &progress);
+  tell_progress(&progress, &(mf_fields){object, put_text, put_number});
   mf_json_put_number(object, "bytes_per_second",
                      progress.bytes * 1000 / mf_max(job->running_ms, 1));
   if (with_collections) {

@@ -16,7 +16,7 @@ struct mf_store {
   sqlite3 *db;
   sqlite3_stmt *puts[MF_TABLE_COUNT];
   int format;
-  bool writes;
+  bool writes, brief;
   mf_text prepared; /* records that wait for the next commit */
   bool failed;
   mf_error failure;

@@ -21,16 +21,20 @@ char *mf_table_upgrade_sql(const mf_table *table, int format) {
   return sql.data;
 }
 
-static void add_column_names(mf_text *sql, const mf_table *table, int format) {
+static void add_column_names(mf_text *sql, const mf_table *table, int format, bool brief) {
   mf_text_add(sql, "owner");
   for (size_t i = 0; i < table->count; i++)
-    mf_text_add(sql, ", %s", table->columns[i].since > format ? "NULL" : table->columns[i].name);
+    mf_text_add(sql, ", %s",
+                table->columns[i].since > format ||
+                        (brief && table->columns[i].type == MF_COLUMN_BSON)
+                    ? "NULL"
+                    : table->columns[i].name);
 }
 
 char *mf_table_put_sql(const mf_table *table) {
   mf_text sql = {0};
   mf_text_add(&sql, "REPLACE INTO %s (", table->name);
-  add_column_names(&sql, table, INT_MAX);
+  add_column_names(&sql, table, INT_MAX, false);
   mf_text_add(&sql, ") VALUES (?");
   for (size_t i = 0; i < table->count; i++)
     mf_text_add(&sql, ", ?");
@@ -38,10 +42,10 @@ char *mf_table_put_sql(const mf_table *table) {
   return sql.data;
 }
 
-char *mf_table_select_sql(const mf_table *table, int format, const char *rest) {
+char *mf_table_select_sql(const mf_table *table, int format, bool brief, const char *rest) {
   mf_text sql = {0};
   mf_text_add(&sql, "SELECT ");
-  add_column_names(&sql, table, format);
+  add_column_names(&sql, table, format, brief);
   mf_text_add(&sql, " FROM %s %s", table->name, rest);
   return sql.data;
 }

@@ -34,8 +34,9 @@ char *mf_table_create_sql(const mf_table *table);
 /* Adds the columns that a file of this format lacks. */
 char *mf_table_upgrade_sql(const mf_table *table, int format);
 char *mf_table_put_sql(const mf_table *table);
-/* `rest` is what follows the table's name. A column that the format lacks reads as NULL. */
-char *mf_table_select_sql(const mf_table *table, int format, const char *rest);
+/* `rest` is what follows the table's name. A column that the format lacks reads as NULL, and so
+ * does a document if it is `brief`. */
+char *mf_table_select_sql(const mf_table *table, int format, bool brief, const char *rest);
 
 void mf_row_bind(const mf_table *table, sqlite3_stmt *put, int64_t owner, const void *row);
 /* False if a value is not what was written. Either way the row owns its strings and documents. */

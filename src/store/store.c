@@ -115,7 +115,7 @@ mf_store *mf_store_open_file(const char *folder, const char *name, bool to_write
     fail(store, SQLITE_CORRUPT, "it is empty or missing");
   else if (to_write && !mf_path_exists(store->path))
     store->failed = !mf_file_write(store->path, "", &store->failure);
-  int flags = to_write ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY;
+  int flags = (to_write ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY) | SQLITE_OPEN_NOMUTEX;
   if (!store->failed && check(store, sqlite3_open_v2(store->path, &store->db, flags, NULL)))
     sqlite3_busy_timeout(store->db, BUSY_WAIT_MS);
   read_format(store);
@@ -148,7 +148,7 @@ static void expect(mf_store *store, bool sound) {
 static void load_job(mf_store *store, mf_job *job) {
   int64_t owner;
   sqlite3_stmt *rows =
-      prepare(store, mf_table_select_sql(&mf_tables[MF_TABLE_JOB], store->format, ""));
+      prepare(store, mf_table_select_sql(&mf_tables[MF_TABLE_JOB], store->format, false, ""));
   if (has_row(store, rows))
     expect(store,
            mf_row_read(&mf_tables[MF_TABLE_JOB], rows, &owner, job) && job->name && job->options);
@@ -159,7 +159,7 @@ static void load_collections(mf_store *store, mf_job *job) {
   int64_t owner;
   sqlite3_stmt *rows =
       prepare(store, mf_table_select_sql(&mf_tables[MF_TABLE_COLLECTIONS], store->format,
-                                         "ORDER BY owner, position"));
+                                         store->brief, "ORDER BY owner, position"));
   while (has_row(store, rows)) {
     mf_collection *row = MF_PUSH(job->collections, job->count);
     expect(store, mf_row_read(&mf_tables[MF_TABLE_COLLECTIONS], rows, &owner, row) &&
@@ -170,13 +170,13 @@ static void load_collections(mf_store *store, mf_job *job) {
 }
 
 static void load_totals(mf_store *store, mf_job *job) {
-  sqlite3_stmt *rows =
-      prepare(store, mf_table_select_sql(&mf_tables[MF_TABLE_CHUNKS], store->format, ""));
+  sqlite3_stmt *rows = prepare(
+      store, mf_table_select_sql(&mf_tables[MF_TABLE_CHUNKS], store->format, store->brief, ""));
   while (has_row(store, rows)) {
     mf_chunk chunk = {0};
     int64_t owner;
-    expect(store, mf_row_read(&mf_tables[MF_TABLE_CHUNKS], rows, &owner, &chunk) && chunk.bounds &&
-                      owner >= 0 && owner < (int64_t)job->count);
+    expect(store, mf_row_read(&mf_tables[MF_TABLE_CHUNKS], rows, &owner, &chunk) &&
+                      (chunk.bounds || store->brief) && owner >= 0 && owner < (int64_t)job->count);
     if (!store->failed)
       mf_totals_add(&job->collections[owner].totals, &chunk, 1);
     bson_destroy(chunk.bounds);
@@ -215,10 +215,17 @@ bool mf_store_load(mf_store *store, mf_job *job, mf_error *err) {
   return report(store, err);
 }
 
+bool mf_store_load_briefly(mf_store *store, mf_job *job, mf_error *err) {
+  store->brief = true;
+  bool ok = mf_store_load(store, job, err);
+  store->brief = false;
+  return ok;
+}
+
 bool mf_store_load_chunks(mf_store *store, const mf_collection *collection, mf_chunk **chunks,
                           size_t *count, mf_error *err) {
   sqlite3_stmt *rows =
-      prepare(store, mf_table_select_sql(&mf_tables[MF_TABLE_CHUNKS], store->format,
+      prepare(store, mf_table_select_sql(&mf_tables[MF_TABLE_CHUNKS], store->format, store->brief,
                                          "WHERE owner = ? AND state != ? ORDER BY number"));
   sqlite3_bind_int64(rows, 1, collection->position);
   sqlite3_bind_int(rows, 2, MF_CHUNK_DONE);
