@@ -8,7 +8,7 @@ pytest.register_assert_rewrite("support")
 
 from support.accounts import secure  # noqa: E402
 from support.ferry import Ferry  # noqa: E402
-from support.servers import ReplicaSet, Server  # noqa: E402
+from support.servers import ReplicaSet, Server, wait_for  # noqa: E402
 
 ARGUMENTS = (
     *("--wiredTigerCacheSizeGB", "1", "--oplogSize", "512"),
@@ -45,6 +45,16 @@ def new_server(tmp_path_factory):
 
 
 def emptied(server):
+    """A write that a fail point held up in the last test must not land in this one."""
+
+    def no_stragglers():
+        ours = {"appName": {"$in": ["mongoferry", "mongorestore"]}, "ns": {"$ne": "admin.$cmd"}}
+        running = server.client.admin.command("currentOp", active=True, **ours)["inprog"]
+        for operation in running:
+            server.client.admin.command("killOp", op=operation["opid"])
+        return not running
+
+    wait_for(no_stragglers, "earlier writes to end")
     server.clear()
     return server
 
