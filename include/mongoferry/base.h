@@ -111,6 +111,8 @@ bool mf_roll_is_empty(mf_roll *roll, const char *lead, const char *hint, mf_erro
 
 /* Two NULLs are equal. */
 bool mf_equal(const char *a, const char *b);
+/* `words` ends in a NULL. */
+bool mf_is_one_of(const char *word, const char *const *words);
 bool mf_starts_with(const char *text, const char *prefix);
 /* Frees *slot and stores a copy of `text`, which may be NULL. */
 void mf_replace(char **slot, const char *text);

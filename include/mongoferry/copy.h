@@ -16,6 +16,7 @@ typedef struct {
   int64_t document_bytes; /* a first guess; 0 if there is none */
   int64_t page_size;      /* 0 to choose */
   int64_t most_documents; /* in one page */
+  const bson_t *extra;    /* more fields of the find, or NULL */
 } mf_read;
 
 typedef struct {
@@ -55,11 +56,18 @@ typedef struct {
   bool ordered, ignores_validator;
   bool discards;         /* --simulate */
   bool expects_existing; /* saves failed inserts; never needed for a right result */
-  int64_t existing;
+  bool optimistic;       /* tries a plain insert first, whatever its rule */
+  bson_t *conflicts; /* an array that takes the _ids which a unique index refuses; else that is an
+                        error */
+  int64_t conflict_count, existing;
 } mf_sink;
 
 /* After success every document of the page is on the target, and a majority has it. */
 bool mf_sink_write(mf_sink *sink, const mf_page *page, mf_error *err);
+
+bool mf_sink_delete(mf_sink *sink, const bson_t *query, mf_error *err);
+/* Waits until a majority has all that the target shows now. */
+bool mf_sink_confirm(mf_sink *sink, mf_error *err);
 
 /* The spool: the folder in which dumped chunks wait. Starts as {0}. */
 

@@ -21,6 +21,8 @@ const char *mf_job_state_name(const mf_job *job);
 const char *mf_collection_state_name(const mf_collection *collection);
 /* "42% of about 1,000 documents, ..." */
 char *mf_progress_text(const mf_progress *progress);
+/* "lag 0.2s, ...", from the "sync" of a job's JSON or of a sync's own status. */
+char *mf_sync_text(const json_t *figures);
 json_t *mf_job_json(const mf_job *job, bool with_collections);
 
 /* Takes the fields of a collection's JSON one by one. A text may be NULL. */
@@ -58,6 +60,12 @@ typedef void mf_check_viewer(const mf_findings *findings, const mf_job *plan,
 mf_exit mf_job_check(mf_options *options, mf_check_viewer *show);
 /* Applies --remove, then --add. */
 mf_exit mf_job_amend(const char *name, mf_options *options);
+
+/* For the collections in --collections, else for all. */
+mf_exit mf_job_reset_stream(const char *name, mf_options *options);
+
+/* `wish` is "cutover", "rollback" or "finish". It logs progress, and returns once it is so. */
+mf_exit mf_job_switch(const mf_options *options, const char *name, const char *wish, mf_error *err);
 
 /* These fail with the code UV_EBUSY if the job is running and must not be, and with UV_ETIMEDOUT
  * if its process does not answer. */

@@ -33,6 +33,8 @@ bool mf_get_bool(const bson_t *document, const char *path);
 const char *mf_get_text(const bson_t *document, const char *path);
 /* Seconds in the high half, the increment in the low one; 0 if absent. */
 uint64_t mf_get_timestamp(const bson_t *document, const char *path);
+/* The same from a change stream's resume token. */
+uint64_t mf_token_time(const bson_t *token);
 /* The bytes of a value such as a UUID, in hex; NULL if absent. */
 char *mf_get_hex(const bson_t *document, const char *path);
 /* Points `view` at a document or an array inside. If there is none, the view is empty. */
@@ -94,6 +96,8 @@ typedef struct {
 /* No error quotes any part of the URI that could be a secret. */
 mf_uri *mf_uri_new(const char *side, const char *text, mf_error *err);
 void mf_uri_free(mf_uri *uri);
+/* Has the tools read only what cannot be rolled back. */
+void mf_uri_read_majority(mf_uri *uri);
 /* Turns compression on, unless the user chose compressors. No thread may be using the URI. */
 void mf_uri_compress(mf_uri *uri);
 
@@ -184,7 +188,7 @@ typedef struct {
   int64_t largest_batch;      /* documents in one write command */
 } mf_server;
 
-enum { MF_WIRE_4_4 = 9, MF_WIRE_5_3 = 16 };
+enum { MF_WIRE_4_4 = 9, MF_WIRE_5_0 = 13, MF_WIRE_5_3 = 16, MF_WIRE_6_0 = 17, MF_WIRE_8_0 = 25 };
 
 bool mf_server_inspect(mf_conn *conn, mf_server *server, mf_error *err);
 void mf_server_judge_link(mf_conn *conn, mf_server *server);

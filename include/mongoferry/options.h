@@ -21,6 +21,16 @@ typedef enum {
   MF_OPT_SKIP_INDEXES,
   MF_OPT_ALLOW_SOURCE_WRITES,
   MF_OPT_SIMULATE,
+  MF_OPT_ONLINE,
+  MF_OPT_STREAM_MODE,
+  MF_OPT_UNTIL_CAUGHT_UP,
+  MF_OPT_SYNC_ONLY,
+  MF_OPT_SINCE,
+  MF_OPT_SYNC_BACK,
+  MF_OPT_SYNC_WORKERS,
+  MF_OPT_SYNC_BATCH_SIZE,
+  MF_OPT_SYNC_MIN_MS,
+  MF_OPT_SYNC_MAX_MS,
   MF_OPT_ENGINE,
   MF_OPT_ALLOWED_ENGINES,
   MF_OPT_CHUNK_SIZE_MB,
@@ -57,6 +67,7 @@ typedef enum {
   MF_OPT_TOOLS_CA,
   MF_OPT_TOOLS_PROXY,
   MF_OPT_NOW,
+  MF_OPT_FORCE,
   MF_OPT_WATCH,
   MF_OPT_FOLLOW,
   MF_OPT_OLDER_THAN,
@@ -77,6 +88,7 @@ typedef enum {
   MF_CHOICE,   /* one of the words in `choices` */
   MF_CHOICES,  /* some of them, split by commas */
   MF_DURATION, /* its minimum and maximum are seconds */
+  MF_MOMENT,   /* a date and time, or a cluster time; its number is the latter */
   MF_HOURS,    /* HH:MM-HH:MM, or "always" */
   MF_PATH,     /* made absolute, so that a resume from another folder means the same */
   MF_COMMAND,  /* likewise, if it begins with ./ or ../ */
@@ -95,7 +107,10 @@ enum {
   MF_FOR_PRUNE = 1 << 7,
   MF_FOR_COLLECTIONS = 1 << 8,
   MF_FOR_SHOW = 1 << 9,
-  MF_FOR_HOME = 1 << 10, /* a command that takes nothing else */
+  MF_FOR_CUTOVER = 1 << 10,
+  MF_FOR_ROLLBACK = 1 << 11,
+  MF_FOR_RESET = 1 << 12,
+  MF_FOR_HOME = 1 << 13, /* a command that takes nothing else */
 };
 
 enum {
@@ -104,6 +119,7 @@ enum {
   MF_FLAG_ONLY = 4, /* never read from the environment */
   MF_UNSAVED = 8,   /* belongs to one command, not to the job */
   MF_SETTING = 16,  /* the settings may give it a default */
+  MF_RESTATED = 32, /* saved for a resume, but off for a `run` that leaves it out */
 };
 
 typedef struct {

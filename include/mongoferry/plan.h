@@ -43,6 +43,16 @@ void mf_selection_resolve(const mf_selection *selection, const mf_catalog *sourc
 bool mf_selection_pick(const mf_selection *selection, const mf_job *job, bool *picked,
                        mf_error *err);
 
+/* Adds a collection to `found` for each copy that the selection asks of one name. With `back` it is
+ * a name on the target, and the copy runs the other way. */
+void mf_selection_follow(const mf_selection *selection, const mf_end *name, bool back,
+                         mf_job *found);
+/* Lists, on one connection, the databases of one side that the selection could match. */
+bool mf_selection_list(const mf_selection *selection, bool of_target, mf_conn *conn,
+                       mf_catalog *catalog, mf_error *err);
+/* NULL unless one database of that side has all that the selection could match. */
+char *mf_selection_only_database(const mf_selection *selection, bool of_target);
+
 /* Whether they read the same documents. */
 bool mf_is_same_copy(const mf_collection *a, const mf_collection *b);
 

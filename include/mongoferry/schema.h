@@ -24,6 +24,8 @@ bool mf_catalog_load(mf_catalog *catalog, mf_crew *crew, bool of_target, mf_stri
                      mf_error *err);
 /* Loads the target's databases that the job writes. */
 bool mf_catalog_load_targets(mf_catalog *catalog, mf_crew *crew, const mf_job *job, mf_error *err);
+/* Adds one database, without the crew. */
+bool mf_catalog_add(mf_catalog *catalog, mf_conn *conn, const char *db, mf_error *err);
 mf_listed *mf_catalog_find(const mf_catalog *catalog, const char *db, const char *name);
 void mf_catalog_clear(mf_catalog *catalog);
 
@@ -50,6 +52,28 @@ bool mf_indexes_build(mf_conn *target, const mf_collection *collection, int64_t 
  * first document is written, and clears only what the plan saw and was told to replace. */
 bool mf_target_prepare(mf_conn *target, const mf_collection *collection, bool with_indexes,
                        mf_listed *made, mf_error *err);
+
+bool mf_create(mf_conn *conn, const mf_end *name, mf_kind kind, const bson_t *options,
+               mf_error *err);
+bool mf_drop(mf_conn *conn, const mf_end *name, mf_error *err);
+
+/* Following a schema that changes. While a copy lags, nothing on it may expire, and no index that
+ * is only being made unique may refuse a document. */
+
+bool mf_expires(const mf_collection *collection);
+bool mf_holds_back(const mf_collection *collection);
+bson_t *mf_options_held_back(const bson_t *options);
+/* A first copy may hold false duplicates, and so goes `without_unique` indexes too. */
+bson_t *mf_indexes_held_back(const bson_t *indexes, bool without_unique);
+/* Both, for a first copy. */
+void mf_hold_back(mf_collection *collection);
+/* Whether mf_options_follow can do it, or the collection must be made anew. */
+bool mf_options_can_become(const bson_t *actual, const bson_t *wanted, mf_kind kind);
+bool mf_options_follow(mf_conn *conn, const mf_end *actual, const bson_t *wanted, mf_error *err);
+/* Changes and drops indexes, and lists those that are still to be built. Given `droppable`, it
+ * drops none but those. */
+bool mf_indexes_follow(mf_conn *conn, const mf_end *name, const bson_t *wanted,
+                       const bson_t *droppable, bson_t **missing, mf_error *err);
 
 /* These give the name of an option or an index that `actual` lacks or has in another form, apart
  * from what a server owns; or NULL. The name is borrowed from `wanted`. */

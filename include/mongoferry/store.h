@@ -12,6 +12,8 @@ typedef enum {
   MF_JOB_FAILED = 4,
   MF_JOB_DONE = 5,
   MF_JOB_WAITING = 6, /* paused, with its process waiting for the window to open */
+  MF_JOB_SYNCING = 7,
+  MF_JOB_SYNCING_BACK = 8,
 } mf_job_state;
 
 typedef enum { MF_COLLECTION = 0, MF_VIEW = 1, MF_TIME_SERIES = 2 } mf_kind;
@@ -117,6 +119,12 @@ typedef struct {
   int64_t running_ms;
   bson_t *amendments; /* an array of {add: LIST} and of removed {db, name}; or NULL */
   bool simulated;     /* it has no target */
+  bool online;
+  bool cut_over; /* it never writes to the target again */
+  bool rolled_back;
+  int64_t fence_time,
+      back_time; /* of the source and, for sync back, of the target at the cutover */
+  char *sync;    /* the sync's figures as JSON, or NULL */
   mf_collection *collections;
   size_t count;
 } mf_job;
@@ -125,8 +133,12 @@ void mf_job_clear(mf_job *job);
 void mf_job_drop_collections(mf_job *job);
 /* Whether its state is one in which a process works on it. */
 bool mf_job_is_live(const mf_job *job);
+bool mf_job_is_copied(const mf_job *job);
 void mf_collection_clear(mf_collection *collection);
 void mf_end_clear(mf_end *end);
+mf_end mf_end_copy(const mf_end *end);
+/* What says which documents go where, and with what schema. */
+mf_collection mf_collection_copy(const mf_collection *collection);
 void mf_chunks_free(mf_chunk *chunks, size_t count);
 /* Counts a chunk into the totals, or with a sign of -1 takes it out before it is changed. */
 void mf_totals_add(mf_totals *totals, const mf_chunk *chunk, int sign);
@@ -182,6 +194,9 @@ bool mf_store_commit(mf_store *store, mf_error *err);
 
 /* That the job never writes again, whatever becomes of its state. Durable on return. */
 bool mf_store_record_finish(mf_store *store, const mf_job *job, mf_error *err);
+
+/* The same for the cutover. */
+bool mf_store_record_cutover(mf_store *store, const mf_job *job, mf_error *err);
 
 /* Keeps a copy of what is committed, in place of the oldest. A failure is only logged. */
 void mf_store_snapshot(mf_store *store);

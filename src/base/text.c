@@ -100,6 +100,12 @@ bool mf_equal(const char *a, const char *b) {
   return a && b ? strcmp(a, b) == 0 : a == b;
 }
 
+bool mf_is_one_of(const char *word, const char *const *words) {
+  while (*words && !mf_equal(word, *words))
+    words++;
+  return *words != NULL;
+}
+
 bool mf_starts_with(const char *text, const char *prefix) {
   return strncmp(text, prefix, strlen(prefix)) == 0;
 }

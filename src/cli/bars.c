@@ -49,9 +49,12 @@ void mf_draw_progress(const mf_job *job, const mf_progress *progress) {
       shown++;
     }
   }
-  char *figures = job->state == MF_JOB_WAITING ? bson_strdup("waiting for the window to open")
+  json_t *sync = job->sync && mf_job_is_copied(job) ? json_loads(job->sync, 0, NULL) : NULL;
+  char *figures = sync                           ? mf_sync_text(sync)
+                  : job->state == MF_JOB_WAITING ? bson_strdup("waiting for the window to open")
                   : progress->collections_done == job->count ? bson_strdup("checking the result")
                                                              : mf_progress_text(progress);
+  json_decref(sync);
   add_bar(&lines, "all", name_width, progress->fraction, figures);
   mf_log_set_footer(lines.data);
   MF_FREE(figures, lines.data);

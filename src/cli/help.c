@@ -17,7 +17,7 @@ void mf_print_overview(FILE *out) {
         "Usage: mongoferry COMMAND [options]\n\n",
         out);
   for (size_t i = 0; i < mf_command_count; i++)
-    fprintf(out, "  %-17s%s\n", mf_commands[i].name, mf_commands[i].summary);
+    fprintf(out, "  %-18s%s\n", mf_commands[i].name, mf_commands[i].summary);
   fputs("\nFor a command's options: mongoferry COMMAND --help\n\nExit codes:\n", out);
   for (size_t code = 0; code < MF_LENGTH(exit_codes); code++)
     fprintf(out, "  %zu  %s\n", code, exit_codes[code]);

@@ -31,6 +31,8 @@ typedef mf_exit mf_command_body(mf_options *options, const mf_strings *operands)
 /* running.c */
 mf_command_body mf_cli_run, mf_cli_check, mf_cli_pause, mf_cli_set;
 mf_exit mf_cli_run_detached(void);
+/* switching.c */
+mf_command_body mf_cli_cutover, mf_cli_rollback, mf_cli_finish, mf_cli_reset_stream;
 /* status.c */
 mf_command_body mf_cli_status;
 /* keeping.c */
@@ -51,6 +53,8 @@ void mf_print_json(json_t *value);
 void mf_print_job_json(const mf_job *job);
 
 /* report.c */
+/* For an online job, lines on how far behind it is. */
+void mf_print_sync(const mf_job *job);
 void mf_print_outcome(const mf_job *job, const mf_options *options);
 void mf_print_job(const mf_job *job, const mf_options *options, size_t most_rows);
 void mf_print_job_list(const mf_job *jobs, size_t count, const mf_options *options);

@@ -51,6 +51,32 @@ static void print_collections(const mf_job *job, size_t most_rows) {
   putchar('\n');
 }
 
+static void print_age(const json_t *figures, const char *key, const char *words) {
+  if (json_is_integer(json_object_get(figures, key)))
+    printf("%s %s ago.\n", words, mf_duration_label(mf_json_number(figures, key) * 1000).text);
+}
+
+void mf_print_sync(const mf_job *job) {
+  json_t *status = mf_job_json(job, false), *figures = json_object_get(status, "sync");
+  if (json_is_object(figures) && mf_job_is_live(job)) {
+    char *text = mf_sync_text(figures);
+    printf("Changes: %s.\n", text);
+    bson_free(text);
+    print_age(figures, "seconds_since_change", "The last change was");
+    if (job->cut_over)
+      print_age(figures, "seconds_since_applied", "The last sync back was");
+    if (json_is_integer(json_object_get(figures, "oplog_seconds")))
+      printf("The oplog reaches %s further back than the job needs.\n",
+             mf_duration_label(mf_json_number(figures, "oplog_seconds") * 1000).text);
+  }
+  if (mf_json_text(figures, "alarm")) {
+    char *alarm = mf_printable(mf_json_text(figures, "alarm"));
+    printf("ALARM: %s\n", alarm);
+    bson_free(alarm);
+  }
+  json_decref(status);
+}
+
 void mf_print_outcome(const mf_job *job, const mf_options *options) {
   mf_progress progress = mf_job_progress(job);
   char *text = mf_progress_text(&progress), *log = mf_job_log_path(options, job->name);
@@ -61,6 +87,11 @@ void mf_print_outcome(const mf_job *job, const mf_options *options) {
            mf_duration_label(job->running_ms).text,
            mf_size_label(progress.bytes * 1000 / mf_max(job->running_ms, 1)).text,
            mf_noun_label(progress.documents * 1000 / mf_max(job->running_ms, 1), "document").text);
+  else if (job->finished && job->online)
+    printf("Job %s has %s, with %s, after %s.\n", job->name,
+           job->rolled_back ? "rolled back" : "cut over",
+           mf_noun_label((int64_t)job->count, "collection").text,
+           mf_duration_label(job->running_ms).text);
   else if (job->finished)
     printf("Job %s %s: %s (%s) in %s, in %s.\n", job->name,
            job->state == MF_JOB_DONE ? "is done" : "found differences",
@@ -70,6 +101,7 @@ void mf_print_outcome(const mf_job *job, const mf_options *options) {
   else
     printf("Job %s %s %s: %s.\n", job->name, job->state == MF_JOB_FAILED ? "has" : "is",
            mf_job_state_name(job), text);
+  mf_print_sync(job);
   if (progress.existing > 0)
     printf("The target already had %s of their _ids.\n", mf_count_label(progress.existing).text);
   if (job->reason) {

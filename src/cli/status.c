@@ -77,6 +77,7 @@ static void print_activity(const mf_job *job, const json_t *activity) {
   char *text = mf_progress_text(&progress);
   printf("Job %s is %s: %s.\n", job->name,
          activity ? mf_json_text(activity, "phase") : "not answering", text);
+  mf_print_sync(job);
   const char *why =
       job->state == MF_JOB_WAITING ? job->reason : mf_json_text(activity, "waits_for");
   if (why) {

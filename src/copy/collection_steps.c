@@ -115,7 +115,8 @@ static bool build_indexes(mf_task *task, mf_links *links) {
 
 static void indexes_built(mf_task *task) {
   mf_work *work = task->data;
-  if (task->ok) {
+  /* The sync builds what is missing, once the documents have caught up. */
+  if (task->ok || (work->copy->setup.job->online && !task->err.retryable)) {
     if (--work->copy->tracks[work->collection->position].builds == 0)
       mf_copy_advance(work->copy, work->collection, MF_STAGE_DONE);
     mf_work_finish(work);

@@ -21,7 +21,11 @@ bool mf_has_validator(const mf_collection *collection) {
   return mf_has(collection->target.options, "validator");
 }
 
-static mf_existing_rule existing_rule(const mf_options *options) {
+static mf_existing_rule existing_rule(const mf_copy_setup *setup, const mf_collection *collection) {
+  const mf_options *options = setup->options;
+  /* A live source may have changed an _id into an equal one, and the sync mends what is kept. */
+  if (setup->job->online)
+    return mf_keeps_order(collection) ? MF_EXISTING_IS_KEPT : MF_EXISTING_REPLACED;
   return mf_option_on(options, MF_OPT_UPSERT)   ? MF_EXISTING_REPLACED
          : mf_option_on(options, MF_OPT_APPEND) ? MF_EXISTING_IS_KEPT
                                                 : MF_EXISTING_IS_OURS;
@@ -90,9 +94,13 @@ static bool copy_chunk(mf_task *task, mf_links *links) {
   mf_namespace from = mf_data_name(collection, &collection->source);
   mf_namespace to = mf_data_name(collection, &collection->target);
   bson_t *query = mf_chunk_query(collection, &work->chunk);
+  /* What is rolled back on the source is in no change stream. */
+  bson_t *lasting =
+      setup->job->online ? BCON_NEW("readConcern", "{", "level", "majority", "}") : NULL;
   mf_read read = {.db = collection->source.db,
                   .collection = from.text,
                   .query = query,
+                  .extra = lasting,
                   .records = work->chunk.kind == MF_CHUNK_RECORDS ? work->chunk.bounds : NULL,
                   .natural_order = mf_keeps_order(collection),
                   .digests = mf_collection_is_merged(collection),
@@ -103,13 +111,15 @@ static bool copy_chunk(mf_task *task, mf_links *links) {
                            .server = &setup->ends->target,
                            .db = collection->target.db,
                            .collection = to.text,
-                           .rule = existing_rule(setup->options),
+                           .rule = existing_rule(setup, collection),
+                           .optimistic = setup->job->online,
                            .ordered = read.natural_order,
                            .discards = !setup->ends->has_target,
                            .ignores_validator = mf_has_validator(collection),
                            .expects_existing = work->chunk.repeated}};
   bool ok = move_pages(step, &links->source, &read, &lane);
   step->tally.existing = lane.sink.existing;
+  bson_destroy(lasting);
   bson_destroy(query);
   return ok;
 }

@@ -82,6 +82,11 @@ void mf_work_fail(mf_work *work, mf_step_kind retry, const mf_error *cause) {
     mf_log(MF_WARNING, "%s, so it is split anew by _id; what is copied stays", err.message);
   } else if (copy->failed || mf_work_is_abandoned(work)) {
     mf_log(MF_DEBUG, "%s", err.message);
+  } else if (copy->setup.job->online && work->step == MF_DUMP && (!err.retryable || err.by_tool)) {
+    /* The collection may have been dropped meanwhile, which mongodump takes for a fault. */
+    mf_log(MF_DEBUG, "%s", err.message);
+    mf_work_pass_on(work, MF_DRIVE);
+    return;
   } else if (!err.retryable) {
     stop_collection(copy, work->collection, &err);
   } else if (delay(work, retry, &err)) {

@@ -41,6 +41,8 @@ void mf_reader_open(mf_reader *reader, mf_conn *conn, const mf_read *read, mf_er
     mf_append_record_start(command, reader->record);
   else if (read->natural_order)
     BCON_APPEND(command, "hint", "{", "$natural", BCON_INT32(1), "}");
+  if (read->extra)
+    bson_concat(command, read->extra);
   mf_cursor_open(&reader->cursor, conn, read->db, command, err);
   if (read->records)
     check_process(reader);

@@ -3,6 +3,9 @@
 
 static const uint32_t statement_bytes = 8 * 1024 * 1024;
 
+/* A reader's page always fits one command, but one that was put together need not. */
+enum { MOST_AT_ONCE = 16 * 1024 * 1024 + 8192 };
+
 typedef enum {
   UNKNOWN,
   DUPLICATE, /* its insert broke some unique index */
@@ -138,8 +141,10 @@ static bool take_refusal(reconciling *work, item *it, item_state verb, const bso
   if (verb == TO_INSERT && code == MF_CODE_DUPLICATE_KEY) {
     it->state = DUPLICATE;
     mf_replace(&it->refusal, mf_get_text(refusal, "errmsg"));
-  } else if (verb == TO_UPSERT && code == MF_CODE_IMMUTABLE_FIELD &&
-             work->sink->rule == MF_EXISTING_REPLACED) {
+  } else if (verb == TO_UPSERT && work->sink->rule == MF_EXISTING_REPLACED &&
+             (code == MF_CODE_IMMUTABLE_FIELD ||
+              (code == MF_CODE_DUPLICATE_KEY && work->sink->conflicts))) {
+    /* Two documents that swap a unique value can only both make way. */
     it->state = TO_REMOVE;
   } else {
     mf_fail_write(work->sink->conn, refusal, work->err);
@@ -250,6 +255,14 @@ static bool explain_duplicate(reconciling *work, item *it) {
     found_on_target(work->sink, it);
     return true;
   }
+  if (work->sink->conflicts) {
+    bson_t document;
+    bson_iter_t id;
+    view_item(it, &document, &id);
+    bson_append_iter(work->sink->conflicts, MF_KEY(work->sink->conflict_count++), -1, &id);
+    it->state = SETTLED;
+    return true;
+  }
   mf_fail_server(work->sink->conn, MF_CODE_DUPLICATE_KEY, it->refusal, work->err);
   return blame(it, work->err);
 }
@@ -296,15 +309,28 @@ static bool is_settled(const reconciling *work) {
   return true;
 }
 
-/* On a standalone server even a majority read shows what the journal does not have yet. */
-static bool wait_for_journal(mf_sink *sink, mf_error *err) {
-  if (sink->server->set_name || sink->server->is_router)
-    return true;
+bool mf_sink_delete(mf_sink *sink, const bson_t *query, mf_error *err) {
+  bson_t *statements = BCON_NEW("0", "{", "q", BCON_DOCUMENT(query), "limit", BCON_INT32(0), "}"),
+         reply, refusal;
+  bool ok = send_statements(sink, TO_REMOVE, statements, &reply, err) &&
+            (!mf_get_document(&reply, "writeErrors.0", &refusal) ||
+             mf_fail_write(sink->conn, &refusal, err));
+  bson_destroy(&reply);
+  bson_destroy(statements);
+  return ok;
+}
+
+bool mf_sink_confirm(mf_sink *sink, mf_error *err) {
   bson_t *nothing = BCON_NEW("0", "{", "q", "{", "_id", "{", "$in", "[", "]", "}", "}", "limit",
                              BCON_INT32(0), "}");
   bool ok = send_statements(sink, TO_REMOVE, nothing, NULL, err);
   bson_destroy(nothing);
   return ok;
+}
+
+/* On a standalone server even a majority read shows what the journal does not have yet. */
+static bool wait_for_journal(mf_sink *sink, mf_error *err) {
+  return sink->server->set_name || sink->server->is_router || mf_sink_confirm(sink, err);
 }
 
 static bool reconcile(mf_sink *sink, const bson_t *batch, uint32_t count, mf_error *err) {
@@ -337,8 +363,8 @@ bool mf_sink_write(mf_sink *sink, const mf_page *page, mf_error *err) {
   BSON_ASSERT(bson_init_static(batch, page->array, page->length));
   if (count == 0 || sink->discards)
     return true;
-  if (sink->rule == MF_EXISTING_IS_OURS && !sink->expects_existing &&
-      !any_would_be_stamped(sink, batch)) {
+  if ((sink->rule == MF_EXISTING_IS_OURS || sink->optimistic) && page->length <= MOST_AT_ONCE &&
+      !sink->expects_existing && !any_would_be_stamped(sink, batch)) {
     bson_t reply;
     bool ok = send_statements(sink, TO_INSERT, batch, &reply, err);
     bool complete = mf_get_number(&reply, "n") == count && !mf_has(&reply, "writeErrors.0");

@@ -78,6 +78,8 @@ static void join(mf_session *session, mf_job *added, mf_strings *news) {
     *collection = added->collections[i];
     collection->position = (int64_t)job->count - 1;
     collection->start_time = (int64_t)session->source_time;
+    if (job->online)
+      mf_hold_back(collection);
     mf_store_put_collection(session->store, collection);
     mf_strings_add(
         news, bson_strdup_printf("added %s to the job", mf_namespace_of(&collection->source).text));
@@ -112,6 +114,8 @@ static bool take_options(mf_session *session, mf_error *err) {
   mf_options *options = session->options;
   const mf_job *job = &session->job;
   bool overwrites = mf_option_on(options, MF_OPT_OVERWRITE);
+  if (job->cut_over)
+    return mf_fail(err, "job %s has cut over", job->name);
   if (job->finished || !job->planned)
     return mf_fail(err,
                    job->finished ? "job %s has finished"

@@ -9,9 +9,10 @@ typedef struct {
 } hook;
 
 json_t *mf_event_new(const mf_job *job) {
-  const char *kind = job->state == MF_JOB_DONE     ? "finished"
-                     : job->state == MF_JOB_FAILED ? "failed"
-                                                   : "paused";
+  const char *kind = job->state == MF_JOB_DONE                    ? "finished"
+                     : job->state == MF_JOB_FAILED                ? "failed"
+                     : mf_equal(job->reason, mf_reason_caught_up) ? "caught-up"
+                                                                  : "paused";
   json_t *event = json_pack("{ssss}", "event", kind, "time", mf_time_label(mf_now_ms()).text);
   json_t *status = mf_job_json(job, false), *names = json_array();
   json_object_update(event, status);

@@ -2,8 +2,8 @@
 #ifndef MONGOFERRY_JOB_INTERNAL_H
 #define MONGOFERRY_JOB_INTERNAL_H
 
-#include "mongoferry/copy.h"
 #include "mongoferry/job.h"
+#include "mongoferry/sync.h"
 
 /* folder.c */
 
@@ -86,6 +86,14 @@ typedef struct {
 
   uv_loop_t loop;
   mf_copy *copy; /* while it runs */
+  mf_sync *sync; /* likewise */
+  struct {
+    bool asked, refused,
+        ends; /* a cutover waits for its checks, has failed them, or `finish` has come */
+    mf_cutover_wish wish;
+    mf_error refusal;
+    bool told_caught_up, told_alarm;
+  } switching;
   mf_control *control;
   uv_timer_t ticker;
   uv_signal_t signals[3];
@@ -138,7 +146,24 @@ void mf_count_running_time(mf_session *session);
 /* Logs and applies the values of a `set`, which are keyed by name. */
 bool mf_apply_changes(mf_options *options, const json_t *changes, mf_error *err);
 
+/* online.c: following changes, up to the cutover and beyond. */
+mf_sync_setup mf_sync_setup_of(mf_session *session);
+/* In place of the copy and its final check. */
+mf_exit mf_session_go_online(mf_session *session, mf_error *err);
+void mf_online_tick(mf_session *session);
+void mf_online_answer(mf_session *session, const json_t *request, json_t *reply);
+extern const char mf_reason_caught_up[];
+
+/* requests.c: leaves `answer` NULL if nothing holds the job's lock. */
+bool mf_ask_holder(const mf_job_paths *paths, json_t *request, bool until_end, json_t **answer,
+                   mf_error *err);
+
 /* run.c */
+mf_exit mf_session_copy(mf_session *session, mf_error *err);
+mf_exit mf_exit_after(mf_error *fault);
+void mf_job_set_outcome(mf_job *job, mf_exit code, const mf_error *why);
+/* Ends the process without waiting for its threads. */
+_Noreturn void mf_session_abandon(mf_session *session, mf_exit code, const mf_error *why);
 _Noreturn void mf_stop_now(mf_session *session, const char *why);
 
 #endif

@@ -28,6 +28,29 @@ static void check_combination(const mf_options *options, mf_findings *findings) 
   }
 }
 
+static void check_online(const mf_options *options, mf_findings *findings) {
+  bool online = mf_option_on(options, MF_OPT_ONLINE),
+       sync_only = mf_option_on(options, MF_OPT_SYNC_ONLY);
+  mf_error err;
+  if (online && mf_option_on(options, MF_OPT_APPEND)) {
+    mf_fail(&err, "--online cannot go with --append: it would delete and replace documents that "
+                  "the target held before");
+    mf_hint(&err, "use an empty target or --overwrite; or --sync-only, if the target is a copy of "
+                  "the source already");
+    mf_findings_check(findings, "options", false, &err);
+  }
+  if (online && mf_option_on(options, MF_OPT_SIMULATE))
+    mf_findings_add(findings, MF_ERROR, "options",
+                    "--simulate only reads a copy's worth; leave out --online");
+  if (!online && mf_option_on(options, MF_OPT_SYNC_BACK))
+    mf_findings_add(findings, MF_ERROR, "options", "--sync-back goes with --online");
+  if (sync_only != (options->values[MF_OPT_SINCE] != NULL))
+    mf_findings_add(findings, MF_ERROR, "options", "--sync-only and --since go together");
+  if (sync_only && mf_option_on(options, MF_OPT_OVERWRITE))
+    mf_findings_add(findings, MF_ERROR, "options",
+                    "--sync-only keeps the target, and --overwrite replaces it; choose one");
+}
+
 /* A simulation has written nothing, so its name is free for the next one, or for the real job. */
 static bool adopt_or_begin(mf_session *session, mf_error *err) {
   mf_job *job = &session->job;
@@ -36,6 +59,10 @@ static bool adopt_or_begin(mf_session *session, mf_error *err) {
   if (job->planned && simulates && !job->simulated) {
     mf_fail(err, "job %s is a real one, and a simulation may not take its place", job->name);
     return mf_hint(err, "choose another name, or leave --job out");
+  }
+  if (job->finished && job->cut_over) {
+    mf_fail(err, "job %s has cut over, and never runs again", job->name);
+    return mf_hint(err, "choose another name");
   }
   if (job->finished && !replaceable && !mf_option_on(session->options, MF_OPT_AGAIN)) {
     mf_fail(err, "job %s has finished, at %s", job->name, mf_time_label(job->finished_at).text);
@@ -49,23 +76,32 @@ static bool adopt_or_begin(mf_session *session, mf_error *err) {
   }
   char *name = bson_strdup(job->name);
   mf_job_clear(job);
-  *job = (mf_job){.name = name, .started_at = mf_now_ms(), .simulated = simulates};
+  *job = (mf_job){.name = name,
+                  .started_at = mf_now_ms(),
+                  .simulated = simulates,
+                  .online = mf_option_on(session->options, MF_OPT_ONLINE)};
   return true;
 }
 
 void mf_preflight_input(mf_session *session) {
   mf_findings *findings = &session->findings;
   mf_error err;
+  if (mf_option_on(session->options, MF_OPT_UNTIL_CAUGHT_UP) ||
+      mf_option_on(session->options, MF_OPT_SYNC_ONLY))
+    mf_options_set(session->options, MF_OPT_ONLINE, "true", &err);
   if (!mf_findings_check(findings, "job", adopt_or_begin(session, &err), &err))
     return;
   mf_options_apply_to_log(session->options);
   check_combination(session->options, findings);
+  check_online(session->options, findings);
   bool listed =
       mf_selection_read(&session->selection, session->options, MF_OPT_COLLECTIONS, &err) &&
       mf_selection_amend(&session->selection, &session->job, &err);
   if (!mf_findings_check(findings, "collections", listed, &err))
     mf_selection_clear(&session->selection);
   mf_session_read_uris(session);
+  if (session->job.online && session->ends.source_uri)
+    mf_uri_read_majority(session->ends.source_uri);
 }
 
 static bool needs_tools(const mf_session *session) {
@@ -140,6 +176,22 @@ static void check_spool(mf_session *session) {
   MF_FREE(nearest, folder);
 }
 
+static void check_sync(mf_session *session) {
+  mf_job *job = &session->job;
+  mf_sync_setup setup = mf_sync_setup_of(session);
+  int64_t since = mf_option_number(session->options, MF_OPT_SINCE);
+  if (!job->planned && since > 0)
+    job->start_time = since - 1;
+  if (!job->planned)
+    mf_sync_check(&setup, false, &session->findings);
+  if (!job->cut_over && mf_option_on(session->options, MF_OPT_SYNC_BACK))
+    mf_sync_check(&setup, true, &session->findings);
+  for (size_t i = 0; !job->planned && i < job->count; i++) {
+    mf_hold_back(&job->collections[i]);
+    job->collections[i].stage = since > 0 ? MF_STAGE_DONE : MF_STAGE_WAITING;
+  }
+}
+
 void mf_preflight_servers(mf_session *session) {
   mf_job *job = &session->job;
   bool has_source = mf_session_connect(session);
@@ -150,6 +202,8 @@ void mf_preflight_servers(mf_session *session) {
     mf_plan_choose(job, &session->selection, session->options, &session->ends, &session->findings);
     mf_plan_make(job, session->options, &session->ends, &session->findings);
   }
+  if (has_source && session->ends.has_target && job->online && session->selection.count > 0)
+    check_sync(session);
   check_tools(session);
   check_spool(session);
 }

@@ -84,8 +84,8 @@ char *mf_progress_text(const mf_progress *progress) {
 }
 
 const char *mf_job_state_name(const mf_job *job) {
-  static const char *const names[] = {"planning", "copying", "indexing", "paused",
-                                      "failed",   "done",    "paused"};
+  static const char *const names[] = {"planning", "copying", "indexing", "paused",      "failed",
+                                      "done",     "paused",  "syncing",  "syncing-back"};
   return names[job->state];
 }
 
@@ -136,16 +136,62 @@ static json_t *collection_json(const mf_collection *collection) {
   return object;
 }
 
+char *mf_sync_text(const json_t *figures) {
+  mf_text text = {0};
+  if (json_is_integer(json_object_get(figures, "lag_ms")))
+    mf_text_add(&text, "lag %s", mf_duration_label(mf_json_number(figures, "lag_ms")).text);
+  mf_text_join(&text, ", ", "a backlog of %s, %s a second",
+               mf_noun_label(mf_json_number(figures, "backlog"), "document").text,
+               mf_noun_label(mf_json_number(figures, "events_per_second"), "change").text);
+  static const struct {
+    const char *key, *noun, *words;
+  } work[] = {{"collections_to_copy_again", "collection", "to copy again"},
+              {"indexes_to_build", "index", "to build"}};
+  for (size_t i = 0; i < MF_LENGTH(work); i++)
+    if (mf_json_number(figures, work[i].key) > 0)
+      mf_text_add(&text, ", %s %s",
+                  mf_noun_label(mf_json_number(figures, work[i].key), work[i].noun).text,
+                  work[i].words);
+  return text.data;
+}
+
+static void put_age(json_t *figures, const char *saved_key, const char *key) {
+  int64_t at = mf_json_number(figures, saved_key);
+  json_object_set_new(figures, key,
+                      at > 0 ? json_integer(mf_max(mf_now_ms() / 1000 - at, 0)) : json_null());
+  json_object_del(figures, saved_key);
+}
+
+static void put_sync(json_t *object, const mf_job *job) {
+  json_t *figures = job->sync ? json_loads(job->sync, 0, NULL) : NULL;
+  bool follows = job->state == MF_JOB_SYNCING || job->state == MF_JOB_SYNCING_BACK;
+  if (figures && !follows)
+    json_object_set_new(figures, "lag_ms", json_null());
+  if (figures) {
+    put_age(figures, "last_change_at", "seconds_since_change");
+    put_age(figures, "last_applied_at", "seconds_since_applied");
+  }
+  json_t *lag = json_object_get(figures, "lag_ms");
+  json_object_set_new(object, "lag_seconds",
+                      json_is_integer(lag) ? json_real((double)json_integer_value(lag) / 1000)
+                                           : json_null());
+  json_object_set_new(object, "online", json_boolean(job->online));
+  json_object_set_new(object, "cut_over", json_boolean(job->cut_over));
+  json_object_set_new(object, "rolled_back", json_boolean(job->rolled_back));
+  json_object_set_new(object, "sync", figures ? figures : json_null());
+}
+
 json_t *mf_job_json(const mf_job *job, bool with_collections) {
   mf_progress progress = mf_job_progress(job);
-  bool ended = !mf_job_is_live(job) && (job->finished || job->exit_code != MF_EXIT_DONE);
+  bool ended = !mf_job_is_live(job) && (job->finished || job->exit_code != MF_EXIT_DONE ||
+                                        mf_equal(job->reason, mf_reason_caught_up));
   json_t *object = json_object();
   mf_json_put_text(object, "job", job->name);
   mf_json_put_text(object, "state", mf_job_state_name(job));
   mf_json_put_text(object, "reason", job->reason);
   json_object_set_new(object, "finished", json_boolean(job->finished));
   json_object_set_new(object, "exit_code", ended ? json_integer(job->exit_code) : json_null());
-  json_object_set_new(object, "lag_seconds", json_null());
+  put_sync(object, job);
   mf_json_put_text(object, "source", job->source.uri);
   mf_json_put_text(object, "target", job->target.uri);
   mf_json_put_text(object, "started_at", mf_time_label(job->started_at).text);

@@ -4,9 +4,8 @@
 /* The holder of the lock may be just starting or ending, or be another short command. */
 enum { HOLDER_WAIT_MS = 10000, LOOK_AGAIN_MS = 10 };
 
-/* Leaves `answer` NULL if nothing holds the job's lock. */
-static bool ask_holder(const mf_job_paths *paths, json_t *request, bool until_end, json_t **answer,
-                       mf_error *err) {
+bool mf_ask_holder(const mf_job_paths *paths, json_t *request, bool until_end, json_t **answer,
+                   mf_error *err) {
   int64_t deadline = mf_steady_ms() + HOLDER_WAIT_MS;
   *answer = NULL;
   while (mf_lock_is_held(paths->lock)) {
@@ -28,7 +27,7 @@ bool mf_job_pause(const mf_options *options, const char *name, mf_error *err) {
   json_t *request = json_pack("{ss}", "ask", mf_option_on(options, MF_OPT_NOW) ? "stop" : "pause");
   json_t *answer = NULL;
   bool ok = mf_job_paths_expect(&paths, options, name, err) &&
-            ask_holder(&paths, request, true, &answer, err);
+            mf_ask_holder(&paths, request, true, &answer, err);
   /* A process that exits may close its socket a moment before its lock. */
   for (int looks = 0; answer && looks < 100 && mf_lock_is_held(paths.lock); looks++)
     uv_sleep(LOOK_AGAIN_MS);
@@ -72,7 +71,7 @@ static bool change_saved(const mf_job_paths *paths, const json_t *changes, mf_er
 static bool change(const mf_job_paths *paths, const char *name, json_t *request, mf_error *err) {
   for (;;) {
     json_t *answer;
-    bool ok = ask_holder(paths, request, false, &answer, err), answered = answer != NULL;
+    bool ok = mf_ask_holder(paths, request, false, &answer, err), answered = answer != NULL;
     json_decref(answer);
     if (!ok || answered)
       return ok;

@@ -3,7 +3,7 @@
 
 #include "mongoferry/verify.h"
 
-static void set_outcome(mf_job *job, mf_exit code, const mf_error *why) {
+void mf_job_set_outcome(mf_job *job, mf_exit code, const mf_error *why) {
   job->exit_code = code;
   job->state = code == MF_EXIT_DONE     ? MF_JOB_DONE
                : code == MF_EXIT_PAUSED ? MF_JOB_PAUSED
@@ -11,6 +11,11 @@ static void set_outcome(mf_job *job, mf_exit code, const mf_error *why) {
   job->finished = code == MF_EXIT_DONE || code == MF_EXIT_DIFFERENT;
   job->finished_at = mf_now_ms();
   mf_replace(&job->reason, code == MF_EXIT_DONE ? NULL : why->message);
+  if (code == MF_EXIT_DONE && job->online && !job->cut_over) {
+    job->state = MF_JOB_PAUSED;
+    job->finished = false;
+    mf_replace(&job->reason, mf_reason_caught_up);
+  }
 }
 
 static void report(const mf_session *session, const mf_job *job) {
@@ -23,7 +28,7 @@ static void conclude(mf_session *session, mf_exit code, const mf_error *why) {
   mf_spool_close(&session->spool);
   mf_log_set_footer(NULL);
   mf_count_running_time(session);
-  set_outcome(job, code, why);
+  mf_job_set_outcome(job, code, why);
   if (job->state == MF_JOB_FAILED || (code == MF_EXIT_PAUSED && why->retryable))
     mf_log_error(why);
   mf_error unsaved;
@@ -34,31 +39,29 @@ static void conclude(mf_session *session, mf_exit code, const mf_error *why) {
   } else if (code != MF_EXIT_FAILED) {
     mf_log_error(&unsaved);
     if (!recorded)
-      set_outcome(job, MF_EXIT_FAILED, &unsaved);
+      mf_job_set_outcome(job, MF_EXIT_FAILED, &unsaved);
   }
   mf_log(MF_DEBUG, "job %s is %s, with exit code %d", job->name, mf_job_state_name(job),
          (int)job->exit_code);
 }
 
 /* A blocked call cannot be interrupted, and need not be: any process may die at any instant. */
-_Noreturn void mf_stop_now(mf_session *session, const char *why) {
+_Noreturn void mf_session_abandon(mf_session *session, mf_exit code, const mf_error *why) {
   if (session->copy)
     mf_copy_kill_children(session->copy);
-  mf_error err;
-  mf_fail(&err, "%s", why);
-  mf_log(MF_INFO, "stopping at once: %s", why);
+  mf_error err = *why;
   /* A resume must begin the new round that was asked for, and not report the earlier one. */
   if (!session->job.planned)
     mf_session_forget_earlier(session);
   if (session->saves || !session->job.planned)
-    conclude(session, MF_EXIT_PAUSED, &err);
+    conclude(session, code, &err);
   /* Threads may still be writing to the job in memory. */
   mf_job saved = {0};
   if (session->saves && mf_store_load(session->store, &saved, &err)) {
     report(session, &saved);
   } else {
     saved = (mf_job){.name = session->job.name, .started_at = session->job.started_at};
-    set_outcome(&saved, MF_EXIT_PAUSED, &err);
+    mf_job_set_outcome(&saved, code, why);
   }
   fflush(stdout);
   mf_file_close(&session->lock);
@@ -66,15 +69,28 @@ _Noreturn void mf_stop_now(mf_session *session, const char *why) {
   _Exit((int)saved.exit_code);
 }
 
+_Noreturn void mf_stop_now(mf_session *session, const char *why) {
+  mf_error err;
+  mf_fail(&err, "%s", why);
+  mf_log(MF_INFO, "stopping at once: %s", why);
+  /* Past the cutover, with no sync back, there is nothing left to pause. */
+  mf_session_abandon(session,
+                     session->job.cut_over &&
+                             (session->job.back_time == 0 || session->job.rolled_back)
+                         ? MF_EXIT_DONE
+                         : MF_EXIT_PAUSED,
+                     &err);
+}
+
 /* An outage that has outlasted our patience is no fault of the job's. */
-static mf_exit exit_after(mf_error *fault) {
+mf_exit mf_exit_after(mf_error *fault) {
   if (!fault->retryable)
     return MF_EXIT_FAILED;
   mf_hint(fault, "resume the job once the server is back; --retry-for sets how long it waits");
   return MF_EXIT_PAUSED;
 }
 
-static mf_exit copy_all(mf_session *session, mf_error *err) {
+mf_exit mf_session_copy(mf_session *session, mf_error *err) {
   mf_job *job = &session->job;
   mf_copy_setup setup = {
       &session->loop, job, session->store, session->options, &session->ends, &session->tools,
@@ -85,7 +101,7 @@ static mf_exit copy_all(mf_session *session, mf_error *err) {
   session->copy = NULL;
   session->progress = mf_job_progress(job);
   if (!ok)
-    return exit_after(err);
+    return mf_exit_after(err);
   mf_roll failed = {0};
   for (size_t i = 0; i < job->count; i++)
     if (job->collections[i].error)
@@ -103,7 +119,7 @@ static mf_exit check_all(mf_session *session, mf_error *err) {
   mf_roll findings = {0};
   mf_log(MF_DEBUG, "checking the result");
   if (!mf_final_check(job, &session->selection, session->options, &session->ends, &findings, err))
-    return exit_after(err);
+    return mf_exit_after(err);
   for (size_t i = 0; i < job->count; i++)
     mf_store_put_collection(session->store, &job->collections[i]);
   /* Under --append, --overwrite would destroy what the target held before. */
@@ -119,12 +135,12 @@ static mf_exit check_all(mf_session *session, mf_error *err) {
 /* A scheduler must hear of a run that never began, too. */
 static json_t *refuse(mf_session *session, const char *name, const mf_error *why) {
   mf_job refused = {.name = (char *)name, .started_at = mf_now_ms()};
-  set_outcome(&refused, MF_EXIT_REFUSED, why);
+  mf_job_set_outcome(&refused, MF_EXIT_REFUSED, why);
   json_t *event = mf_event_new(&refused);
   bson_free(refused.reason);
   if (session->saves && session->keeps_folder) {
     mf_error ignored;
-    set_outcome(&session->job, MF_EXIT_REFUSED, why);
+    mf_job_set_outcome(&session->job, MF_EXIT_REFUSED, why);
     mf_session_save(session, &ignored);
   }
   return event;
@@ -145,10 +161,10 @@ static mf_exit work(mf_session *session, const char *name, json_t **event) {
   }
   mf_steering_start(session);
   bool started = mf_session_start(session, &err);
-  mf_exit code = started              ? copy_all(session, &err)
+  mf_exit code = started ? (job->online ? mf_session_go_online : mf_session_copy)(session, &err)
                  : session->outlasted ? MF_EXIT_PAUSED
                                       : MF_EXIT_REFUSED;
-  if (code == MF_EXIT_DONE && !job->simulated)
+  if (code == MF_EXIT_DONE && !job->simulated && !job->online)
     code = check_all(session, &err);
   if (code != MF_EXIT_REFUSED) {
     conclude(session, code, &err);

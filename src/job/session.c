@@ -33,6 +33,7 @@ bool mf_session_claim(mf_session *session, const char *name, mf_error *err) {
 
 void mf_session_forget_earlier(mf_session *session) {
   mf_store_forget_past(session->store);
+  mf_sync_forget(session->paths.folder);
   mf_store_forget_collections(session->store);
 }
 
@@ -50,8 +51,10 @@ bool mf_session_tell_findings(mf_session *session, mf_error *err) {
   size_t errors = 0;
   for (size_t i = 0; i < findings->count; i++) {
     const mf_finding *finding = &findings->items[i];
-    if (finding->level == MF_ERROR && errors++ == 0)
+    if (finding->level == MF_ERROR && errors++ == 0) {
       mf_fail(err, "%s", finding->message);
+      mf_hint(err, "%s", finding->hint ? finding->hint : "");
+    }
     if (finding->level != MF_ERROR || errors <= MOST_TOLD)
       mf_log_hinted(finding->level == MF_INFO ? MF_DEBUG : finding->level, finding->message,
                     finding->hint);

@@ -4,6 +4,7 @@
 static bool save_as(mf_session *session, mf_job_state state, mf_error *err) {
   session->job.state = state;
   session->job.exit_code = MF_EXIT_DONE;
+  mf_replace(&session->job.sync, NULL);
   mf_replace(&session->job.reason, NULL);
   return mf_session_save(session, err);
 }
@@ -21,7 +22,13 @@ static bool commit_plan(mf_session *session, mf_error *err) {
     job->planned = true;
   }
   char *jobs = mf_path_parent(session->paths.folder);
-  ok = ok && save_as(session, MF_JOB_COPYING, err) && mf_path_sync(jobs, err);
+  ok = ok &&
+       save_as(session,
+               job->cut_over                          ? MF_JOB_SYNCING_BACK
+               : mf_job_is_copied(job) && job->online ? MF_JOB_SYNCING
+                                                      : MF_JOB_COPYING,
+               err) &&
+       mf_path_sync(jobs, err);
   session->keeps_folder |= ok;
   mf_file_close(&lock);
   MF_FREE(path, jobs);

@@ -15,7 +15,7 @@ static void save_quietly(mf_session *session) {
 
 /* Planning and the final check write nothing, so there is nothing to wait for. */
 static void pause_job(mf_session *session, const char *why) {
-  if (!session->copy)
+  if (!session->copy && !session->sync)
     mf_stop_now(session, why);
   if (session->pause_reason)
     return;
@@ -23,7 +23,8 @@ static void pause_job(mf_session *session, const char *why) {
   mf_log(
       MF_INFO,
       "pausing once the running chunks are done; to stop at once, signal again or use pause --now");
-  mf_copy_pause(session->copy);
+  if (session->copy)
+    mf_copy_pause(session->copy);
 }
 
 static void signalled(uv_signal_t *handle, int number) {
@@ -80,16 +81,19 @@ void mf_count_running_time(mf_session *session) {
 }
 
 static bool makes_final_check(const mf_session *session) {
-  return session->job.planned && session->saves && !session->copy;
+  return session->job.planned && session->saves && !session->copy && !session->job.online;
 }
 
 static void note_progress(mf_session *session, int64_t now) {
   if (now - session->logged_ms < PROGRESS_LINE_MS)
     return;
   session->logged_ms = now;
-  char *text = mf_progress_text(&session->progress);
+  json_t *figures = session->sync && !session->copy ? mf_sync_status(session->sync) : NULL;
+  char *text = figures ? mf_sync_text(figures) : mf_progress_text(&session->progress);
+  json_decref(figures);
   mf_log(mf_log_is_terminal() ? MF_DEBUG : MF_INFO, "%s: %s",
-         session->copy ? mf_job_state_name(&session->job) : "checking the result", text);
+         makes_final_check(session) ? "checking the result" : mf_job_state_name(&session->job),
+         text);
   bson_free(text);
   save_quietly(session);
   if (now - session->snapshot_ms >= SNAPSHOT_MS) {
@@ -109,6 +113,8 @@ static void tick(uv_timer_t *ticker) {
   keep_to_window(session);
   if (!job->planned || !session->saves)
     return;
+  if (session->sync)
+    mf_online_tick(session);
   /* During the final check, threads write to the collections. */
   if (session->copy) {
     session->progress = mf_job_progress(job);
@@ -171,7 +177,7 @@ static void describe(const mf_session *session, json_t *activity) {
 
   const char *phase = session->pause_reason                  ? "pausing"
                       : session->job.state == MF_JOB_WAITING ? "waiting for its window"
-                      : session->copy                        ? mf_job_state_name(&session->job)
+                      : session->copy || session->sync       ? mf_job_state_name(&session->job)
                       : makes_final_check(session)           ? "checking the result"
                                                              : "checking the servers, and planning";
   char *trouble = session->ends.crew ? mf_crew_trouble(session->ends.crew) : NULL;
@@ -183,6 +189,8 @@ static void describe(const mf_session *session, json_t *activity) {
   mf_json_put_number(activity, "milliseconds_left", session->progress.ms_left);
   if (session->copy)
     mf_copy_describe(session->copy, activity);
+  if (session->sync)
+    mf_sync_describe(session->sync, activity);
 }
 
 static json_t *answer(void *data, const json_t *request) {
@@ -196,6 +204,8 @@ static json_t *answer(void *data, const json_t *request) {
     pause_job(session, "it was asked to pause");
   else if (mf_equal(wish, "activity"))
     describe(session, reply);
+  else if (mf_is_one_of(wish, (const char *[]){"cutover", "rollback", "finish", NULL}))
+    mf_online_answer(session, request, reply);
   else if (!mf_equal(wish, "set"))
     mf_json_put_text(reply, "error", "the job's process does not know this request");
   else if (!change(session, json_object_get(request, "options"), &err))

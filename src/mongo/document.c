@@ -41,6 +41,15 @@ uint64_t mf_get_timestamp(const bson_t *document, const char *path) {
   return (uint64_t)seconds << 32 | increment;
 }
 
+/* A token begins with the byte 0x82 and the cluster time, in hex. */
+uint64_t mf_token_time(const bson_t *token) {
+  const char *data = mf_get_text(token, "_data");
+  char digits[17] = "";
+  if (data && mf_starts_with(data, "82") && strlen(data) >= 18)
+    memcpy(digits, data + 2, 16);
+  return strtoull(digits, NULL, 16);
+}
+
 char *mf_get_hex(const bson_t *document, const char *path) {
   bson_iter_t found;
   if (!mf_find(document, path, &found))

@@ -202,6 +202,12 @@ mf_uri *mf_uri_new(const char *side, const char *text, mf_error *err) {
   return out.uri;
 }
 
+void mf_uri_read_majority(mf_uri *uri) {
+  char *text = bson_strdup_printf("%s&readConcernLevel=majority", uri->tools_text);
+  bson_free(uri->tools_text);
+  uri->tools_text = text;
+}
+
 void mf_uri_note_server(mf_uri *uri, const mf_server *server) {
   uri->has_signed_in = true;
   if (uri->router || !server->is_router)

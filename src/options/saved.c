@@ -54,7 +54,8 @@ bool mf_options_restore(mf_options *options, const char *saved, bool restated, m
         !mf_equal(effective(option, before), effective(option, now))) {
       ok = refuse_change(option, option->type == MF_CHOICE ? effective(option, before) : before,
                          err);
-    } else if (is_saved(id) && (!now || (by_default && (before || fixed)))) {
+    } else if (is_saved(id) && !(restated && (option->traits & MF_RESTATED)) &&
+               (!now || (by_default && (before || fixed)))) {
       mf_replace(&options->values[id], before);
       options->from_settings[id] = was_default;
     }

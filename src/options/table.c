@@ -5,8 +5,9 @@ enum {
   DOWNLOADS = JOBS | MF_FOR_TOOLS,
   CONNECTED = JOBS | MF_FOR_COLLECTIONS,
   LIVE = JOBS | MF_FOR_SET,
-  REPORTS = CONNECTED | MF_FOR_STATUS | MF_FOR_PRUNE | MF_FOR_SHOW,
-  ALL = REPORTS | DOWNLOADS | MF_FOR_SET | MF_FOR_PAUSE | MF_FOR_LOGS | MF_FOR_HOME,
+  SWITCHES = MF_FOR_CUTOVER | MF_FOR_ROLLBACK,
+  REPORTS = CONNECTED | SWITCHES | MF_FOR_STATUS | MF_FOR_PRUNE | MF_FOR_SHOW,
+  ALL = REPORTS | DOWNLOADS | MF_FOR_SET | MF_FOR_PAUSE | MF_FOR_LOGS | MF_FOR_RESET | MF_FOR_HOME,
   ONE_COMMAND = MF_UNSAVED | MF_FLAG_ONLY,
   DAY = 86400,
 };
@@ -21,11 +22,11 @@ const mf_option mf_option_table[MF_OPTION_COUNT] = {
                       .help = "Start a finished job anew."},
     [MF_OPT_CONFIG] = {"config", MF_PATH, JOBS, ONE_COMMAND, "FILE",
                        .help = "Read options from a JSON object whose keys are their names."},
-    [MF_OPT_SOURCE] = {"source", MF_STRING, CONNECTED, MF_SECRET, "URI",
+    [MF_OPT_SOURCE] = {"source", MF_STRING, CONNECTED | MF_FOR_RESET, MF_SECRET, "URI",
                        .help = "The deployment to read. Pass a password through the variable."},
-    [MF_OPT_TARGET] = {"target", MF_STRING, CONNECTED, MF_SECRET, "URI",
+    [MF_OPT_TARGET] = {"target", MF_STRING, CONNECTED | MF_FOR_RESET, MF_SECRET, "URI",
                        .help = "The deployment to write. Pass a password through the variable."},
-    [MF_OPT_COLLECTIONS] = {"collections", MF_LIST, JOBS, MF_FIXED, "LIST|@FILE",
+    [MF_OPT_COLLECTIONS] = {"collections", MF_LIST, JOBS | MF_FOR_RESET, MF_FIXED, "LIST|@FILE",
                             .help = "What to copy: db.coll names or patterns split by commas or "
                                     "newlines, or a JSON list with filters and new names.",
                             .fallback = "*.*"},
@@ -51,6 +52,38 @@ const mf_option mf_option_table[MF_OPTION_COUNT] = {
     [MF_OPT_SIMULATE] = {"simulate", MF_SWITCH, JOBS, MF_FIXED | MF_FLAG_ONLY,
                          .help = "Read everything and write nothing, to measure sizes and the read "
                                  "rate. Needs no target."},
+    [MF_OPT_ONLINE] =
+        {"online", MF_SWITCH, JOBS, MF_FIXED,
+         .help = "Copy while the source is in use, then follow its changes until the cutover."},
+    [MF_OPT_STREAM_MODE] = {"stream-mode", MF_CHOICE, JOBS, MF_SETTING, "MODE",
+                            .help = "When changes are gathered: from the start, once a collection "
+                                    "is copied, or once all are.",
+                            .fallback = "aggressive", .choices = "aggressive, immediate, delayed"},
+    [MF_OPT_UNTIL_CAUGHT_UP] =
+        {"until-caught-up", MF_SWITCH, JOBS, MF_RESTATED,
+         .help = "Be online, but exit 0 on catching up. The next run carries what has changed."},
+    [MF_OPT_SYNC_ONLY] =
+        {"sync-only", MF_SWITCH, JOBS, MF_FIXED | MF_FLAG_ONLY,
+         .help = "Be online, but copy nothing: the target is as the source was at --since."},
+    [MF_OPT_SINCE] = {"since", MF_MOMENT, JOBS, MF_FIXED, "TIME",
+                      .help = "For --sync-only: such as 2027-01-02T15:04:05Z, or a cluster time as "
+                              "SECONDS,INCREMENT."},
+    [MF_OPT_SYNC_BACK] = {"sync-back", MF_SWITCH, JOBS | MF_FOR_CUTOVER, MF_FLAG_ONLY,
+                          .help = "After the cutover, carry the target's writes to the source."},
+    [MF_OPT_SYNC_WORKERS] =
+        {"sync-workers", MF_NUMBER, JOBS, MF_SETTING, "N",
+         .help = "How many batches of changes, and so how many collections, are applied at once.",
+         .fallback = "4", .minimum = 1, .maximum = 64},
+    [MF_OPT_SYNC_BATCH_SIZE] = {"sync-batch-size", MF_NUMBER, JOBS, MF_SETTING, "N",
+                                .help = "The most changed documents in one batch.",
+                                .fallback = "5000", .minimum = 1, .maximum = 100000},
+    [MF_OPT_SYNC_MIN_MS] = {"sync-min-ms", MF_NUMBER, JOBS, MF_SETTING, "N",
+                            .help = "The shortest time for which a busy collection's changes are "
+                                    "gathered before they are applied.",
+                            .fallback = "100", .minimum = 0, .maximum = 3600000},
+    [MF_OPT_SYNC_MAX_MS] = {"sync-max-ms", MF_NUMBER, JOBS, MF_SETTING, "N",
+                            .help = "The longest such time, while a backlog is being read.",
+                            .fallback = "30000", .minimum = 0, .maximum = 3600000},
     [MF_OPT_ENGINE] = {"engine", MF_CHOICE, JOBS, MF_FIXED | MF_SETTING, "NAME",
                        .help = "What copies the chunks: mongodump and mongorestore, or the driver, "
                                "which needs no disk and no other program.",
@@ -125,9 +158,10 @@ const mf_option mf_option_table[MF_OPTION_COUNT] = {
         {"detach", MF_SWITCH, JOBS, ONE_COMMAND,
          .help =
              "Return once the checks have passed, and leave the job running, also after logout."},
-    [MF_OPT_ON_EVENT] = {"on-event", MF_COMMAND, JOBS, MF_SETTING, "COMMAND",
-                         .help = "A shell command to run when the job finishes, fails or pauses. "
-                                 "It reads the event as JSON."},
+    [MF_OPT_ON_EVENT] =
+        {"on-event", MF_COMMAND, JOBS, MF_SETTING, "COMMAND",
+         .help = "A shell command to run when the job finishes, fails, pauses or catches up. "
+                 "It reads the event as JSON."},
     [MF_OPT_WINDOW] = {"window", MF_HOURS, LIVE, MF_SETTING, "HH:MM-HH:MM",
                        .help =
                            "Copy only in these hours of this host's clock, and wait in between.",
@@ -175,6 +209,10 @@ const mf_option mf_option_table[MF_OPTION_COUNT] = {
                             .fallback_help = "from https_proxy and no_proxy"},
     [MF_OPT_NOW] = {"now", MF_SWITCH, MF_FOR_PAUSE, ONE_COMMAND,
                     .help = "Stop at once. A resume repeats the chunks that were running."},
+    [MF_OPT_FORCE] =
+        {"force", MF_SWITCH, SWITCHES, ONE_COMMAND,
+         .help =
+             "Go ahead with the data as it is at the fence, although it is still being written."},
     [MF_OPT_WATCH] = {"watch", MF_SWITCH, MF_FOR_STATUS, ONE_COMMAND,
                       .help = "Show what each worker does, every second, until the job stops."},
     [MF_OPT_FOLLOW] = {"follow", MF_SWITCH, MF_FOR_LOGS, ONE_COMMAND,
@@ -182,8 +220,8 @@ const mf_option mf_option_table[MF_OPTION_COUNT] = {
     [MF_OPT_OLDER_THAN] = {"older-than", MF_DURATION, MF_FOR_PRUNE, ONE_COMMAND, "TIME",
                            .help = "How long ago a job must have finished.", .fallback = "30d",
                            .minimum = 0, .maximum = 3650 * DAY},
-    [MF_OPT_DRY_RUN] = {"dry-run", MF_SWITCH, MF_FOR_PRUNE, ONE_COMMAND,
-                        .help = "Only say what would be removed."},
+    [MF_OPT_DRY_RUN] = {"dry-run", MF_SWITCH, MF_FOR_PRUNE | SWITCHES, ONE_COMMAND,
+                        .help = "Only say what would be done."},
     [MF_OPT_HOME] = {"home", MF_PATH, ALL, MF_UNSAVED, "DIR",
                      .help = "Where jobs and settings are kept.",
                      .fallback_help = "~/.local/state/mongoferry"},

@@ -57,6 +57,41 @@ static char *duration_value(const mf_option *option, const char *value, mf_error
   return NULL;
 }
 
+static bool parse_moment(const char *text, int64_t *time) {
+  char *seconds_text = bson_strndup(text, strcspn(text, ","));
+  const char *comma = strchr(text, ',');
+  int64_t seconds = 0, increment = 0;
+  bool ok = mf_parse_integer(seconds_text, &seconds) &&
+            (!comma || mf_parse_integer(comma + 1, &increment));
+  bson_free(seconds_text);
+  if (!ok) {
+    json_t *wrapped = json_pack("{s{ss}}", "at", "$date", text);
+    char *json = wrapped ? mf_json_dump(wrapped) : NULL;
+    bson_t *date = json ? bson_new_from_json((const uint8_t *)json, -1, NULL) : NULL;
+    bson_iter_t at;
+    ok = date && bson_iter_init_find(&at, date, "at");
+    seconds = ok ? bson_iter_date_time(&at) / 1000 : 0;
+    increment = 0;
+    bson_destroy(date);
+    bson_free(json);
+    json_decref(wrapped);
+  }
+  ok = ok && seconds > 0 && seconds <= INT32_MAX && increment >= 0 && increment <= UINT32_MAX;
+  *time = ok ? seconds << 32 | increment : 0;
+  return ok;
+}
+
+static char *moment_value(const char *value, mf_error *err) {
+  int64_t time;
+  if (parse_moment(value, &time))
+    return bson_strdup(value);
+  mf_fail(
+      err,
+      "takes a time with its zone, such as 2027-01-02T15:04:05Z, or SECONDS,INCREMENT; not '%s'",
+      value);
+  return NULL;
+}
+
 enum { MINUTES_A_DAY = 24 * 60 };
 
 /* Reads H:MM or HH:MM, up to 24:00, and returns what follows; else NULL. */
@@ -121,6 +156,8 @@ static char *checked_value(const mf_option *option, const char *value, mf_error 
     return choices_value(option, value, err);
   case MF_DURATION:
     return duration_value(option, value, err);
+  case MF_MOMENT:
+    return moment_value(value, err);
   case MF_HOURS:
     return hours_value(value, err);
   case MF_PATH:
@@ -163,8 +200,11 @@ const char *mf_option_text(const mf_options *options, mf_option_id id) {
 int64_t mf_option_number(const mf_options *options, mf_option_id id) {
   const char *text = mf_option_text(options, id);
   int64_t number;
-  bool is_time = mf_option_table[id].type == MF_DURATION;
-  return text && (is_time ? mf_parse_duration : mf_parse_integer)(text, &number) ? number : 0;
+  mf_option_type type = mf_option_table[id].type;
+  bool (*parse)(const char *, int64_t *) = type == MF_DURATION ? mf_parse_duration
+                                           : type == MF_MOMENT ? parse_moment
+                                                               : mf_parse_integer;
+  return text && parse(text, &number) ? number : 0;
 }
 
 bool mf_option_on(const mf_options *options, mf_option_id id) {

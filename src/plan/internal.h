@@ -9,6 +9,11 @@ bool mf_read_json_list(mf_selection *selection, const char *text, const char *or
                        mf_error *err);
 bool mf_check_database_name(const char *db, mf_error *err);
 
+/* As patterns. */
+bool mf_rule_matches(const mf_rule *rule, const mf_end *name);
+bool mf_rule_has_database(const mf_rule *rule, const char *db);
+bool mf_is_servers_own(const char *collection);
+
 /* The refusals. */
 bool mf_check_carriable(const mf_job *job, const mf_ends *ends, mf_error *err);
 bool mf_check_target_names(const mf_job *job, const mf_server *target, mf_strings *databases,

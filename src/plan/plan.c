@@ -193,8 +193,11 @@ static const char *what_is_in_the_way(const planning *plan, const mf_collection 
 static void check_targets_are_free(const planning *plan) {
   mf_roll unlike = {0}, occupied = {0};
   for (size_t i = 0; i < plan->job->count; i++) {
-    const mf_collection *collection = &plan->job->collections[i];
+    mf_collection *collection = &plan->job->collections[i];
     mf_namespace name = mf_namespace_of(&collection->target);
+    /* Its documents are taken to be the source's already. */
+    if (mf_option_on(plan->options, MF_OPT_SYNC_ONLY))
+      collection->target_documents = 0;
     const char *obstacle = what_is_in_the_way(plan, collection);
     if (mf_collection_is_merged(collection) && !mf_option_on(plan->options, MF_OPT_APPEND))
       mf_roll_add(&occupied, ", ", "%s", name.text);
@@ -360,7 +363,9 @@ static bool check_targets_remain(const mf_job *job, const mf_ends *ends, mf_erro
   for (size_t i = 0; ok && i < job->count; i++) {
     const mf_end *end = &job->collections[i].target;
     const mf_listed *seen = mf_catalog_find(&targets, end->db, end->name);
-    if (job->collections[i].stage != MF_STAGE_WAITING &&
+    /* The sync itself looks after a collection that it follows. */
+    mf_stage stage = job->collections[i].stage;
+    if (stage != MF_STAGE_WAITING && !(job->online && stage == MF_STAGE_DONE) &&
         !(seen && mf_equal(seen->end.uuid, end->uuid)))
       mf_roll_add(&lost, ", ", "%s", mf_namespace_of(end).text);
   }

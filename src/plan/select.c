@@ -20,7 +20,7 @@ static bool glob_matches(const char *pattern, const char *text) {
   return pattern[strspn(pattern, "*")] == '\0';
 }
 
-static bool database_matches(const mf_rule *rule, const char *db) {
+bool mf_rule_has_database(const mf_rule *rule, const char *db) {
   return mf_equal(rule->db, db) || (!mf_is_internal_database(db) && glob_matches(rule->db, db));
 }
 
@@ -33,12 +33,12 @@ static const mf_listed *named_by(const mf_rule *rule, const mf_catalog *source) 
   return rule->always_pattern ? NULL : mf_catalog_find(source, rule->db, rule->name);
 }
 
-static bool is_system(const char *name) {
+bool mf_is_servers_own(const char *name) {
   return mf_starts_with(name, "system.") && !mf_equal(name, "system.js");
 }
 
-static bool pattern_matches(const mf_rule *rule, const mf_listed *listed) {
-  return database_matches(rule, listed->end.db) && glob_matches(rule->name, listed->end.name);
+bool mf_rule_matches(const mf_rule *rule, const mf_end *name) {
+  return mf_rule_has_database(rule, name->db) && glob_matches(rule->name, name->name);
 }
 
 bool mf_selection_covers(const mf_selection *selection, const mf_catalog *source,
@@ -46,7 +46,7 @@ bool mf_selection_covers(const mf_selection *selection, const mf_catalog *source
   bool included = false;
   for (size_t i = 0; i < selection->count; i++) {
     const mf_rule *rule = &selection->rules[i];
-    if (!pattern_matches(rule, listed))
+    if (!mf_rule_matches(rule, &listed->end))
       continue;
     const mf_listed *named = named_by(rule, source);
     if (named && named != listed)
@@ -55,7 +55,7 @@ bool mf_selection_covers(const mf_selection *selection, const mf_catalog *source
       return false;
     included = true;
   }
-  return included && !is_system(listed->end.name);
+  return included && !mf_is_servers_own(listed->end.name);
 }
 
 typedef struct {
@@ -70,7 +70,7 @@ static bool add_matching_databases(search *found, mf_conn *source, mf_error *err
     bool wanted = false, shunned = false;
     for (size_t i = 0; i < found->selection->count; i++) {
       const mf_rule *rule = &found->selection->rules[i];
-      bool matches = database_matches(rule, all.items[d]);
+      bool matches = mf_rule_has_database(rule, all.items[d]);
       wanted |= matches && !rule->excludes;
       shunned |= matches && rule->excludes && rule->always_pattern;
     }
@@ -118,8 +118,7 @@ static bool pick(const mf_rule *rule, const mf_job *job, bool *picked) {
     is_name |= mf_end_compare(&job->collections[i].source, &named) == 0;
   for (size_t i = 0; i < job->count; i++) {
     const mf_end *end = &job->collections[i].source;
-    bool matches = is_name ? mf_end_compare(end, &named) == 0
-                           : pattern_matches(rule, &(mf_listed){.end = *end});
+    bool matches = is_name ? mf_end_compare(end, &named) == 0 : mf_rule_matches(rule, end);
     picked[i] = matches ? !rule->excludes : picked[i];
     any |= matches;
   }
@@ -145,7 +144,7 @@ static bool refuse_unmatched(const mf_rule *rule, const mf_catalog *source, mf_e
   mf_nearest nearest = {.wanted = rule->name};
   bool database_has_any = false;
   for (size_t i = 0; i < source->count; i++) {
-    if (database_matches(rule, source->items[i].end.db)) {
+    if (mf_rule_has_database(rule, source->items[i].end.db)) {
       database_has_any = true;
       mf_nearest_offer(&nearest, source->items[i].end.name);
     }
@@ -198,14 +197,14 @@ static bool mark(resolution *state, const mf_rule *rule, mf_error *err) {
   const mf_listed *named = named_by(rule, source);
   if (named) {
     state->marks[named - source->items] |= rule->excludes ? EXCLUDED : NAMED;
-    return rule->excludes || !is_system(rule->name) ||
+    return rule->excludes || !mf_is_servers_own(rule->name) ||
            mf_fail(err, "%s: %s.%s belongs to the server, and cannot be copied", rule->place,
                    rule->db, rule->name);
   }
   if (!has_star(rule))
     return refuse_unmatched(rule, source, err);
   for (size_t i = 0; rule->excludes && i < source->count; i++)
-    if (pattern_matches(rule, &source->items[i]))
+    if (mf_rule_matches(rule, &source->items[i].end))
       state->marks[i] |= EXCLUDED;
   return true;
 }
@@ -230,9 +229,9 @@ static bool include(resolution *state, const mf_rule *rule, size_t number, mf_er
   bool matched = false;
   for (size_t i = 0; i < source->count; i++) {
     const mf_listed *listed = &source->items[i];
-    if (!pattern_matches(rule, listed))
+    if (!mf_rule_matches(rule, &listed->end))
       continue;
-    if (is_system(listed->end.name)) {
+    if (mf_is_servers_own(listed->end.name)) {
       note_system_collection(state->findings, &listed->end, &state->marks[i]);
       continue;
     }

@@ -75,6 +75,12 @@ static void settle(mf_catalog *catalog) {
   }
 }
 
+bool mf_catalog_add(mf_catalog *catalog, mf_conn *conn, const char *db, mf_error *err) {
+  bool ok = list_collections(conn, db, NULL, catalog, err);
+  settle(catalog);
+  return ok;
+}
+
 typedef struct {
   const mf_strings *databases;
   bool of_target;

@@ -1,22 +1,15 @@
 /* Reading and comparing options and index specs. */
 #include "specs.h"
 
-static bool is_one_of(const char *field, const char *const *names) {
-  for (; *names; names++)
-    if (mf_equal(*names, field))
-      return true;
-  return false;
-}
-
 /* "version" is that of the server's collation library, which another build would refuse. */
 static bool server_owns(const char *field) {
-  return is_one_of(
+  return mf_is_one_of(
       field, (const char *[]){"v", "ns", "uuid", "flags", "autoIndexId", "temp", "version", NULL});
 }
 
 /* These are passed on, but mean nothing for the index's contents, and a server may refuse them. */
 static bool is_dispensable(const char *field) {
-  return is_one_of(
+  return mf_is_one_of(
       field, (const char *[]){"background", "2dsphereIndexVersion", "textIndexVersion", NULL});
 }
 
@@ -51,7 +44,7 @@ static bool same_setting(const bson_iter_t *a, const bson_iter_t *b) {
 
 /* A later server adds its own defaults inside these. */
 static bool is_open_group(const char *field) {
-  return is_one_of(field, (const char *[]){"timeseries", "clusteredIndex", "collation", NULL});
+  return mf_is_one_of(field, (const char *[]){"timeseries", "clusteredIndex", "collation", NULL});
 }
 
 const char *mf_option_not_in(const bson_t *wanted, const bson_t *actual) {

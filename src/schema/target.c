@@ -1,32 +1,34 @@
 /* Creating collections and views on the target. */
 #include "specs.h"
 
-static bool create(mf_conn *target, const mf_collection *collection, bool may_exist,
+static bool create(mf_conn *conn, const mf_end *name, const bson_t *options, bool may_exist,
                    mf_error *err) {
-  bson_t *command = BCON_NEW("create", BCON_UTF8(collection->target.name));
-  mf_append_portable(command, collection->source.options, false);
-  return mf_write_command(target, collection->target.db, command, NULL, err) ||
+  bson_t *command = BCON_NEW("create", BCON_UTF8(name->name));
+  mf_append_portable(command, options, false);
+  return mf_write_command(conn, name->db, command, NULL, err) ||
          (may_exist && err->code == MF_CODE_NAMESPACE_EXISTS) ||
-         mf_context(err, "cannot create %s", mf_namespace_of(&collection->target).text);
+         mf_context(err, "cannot create %s", mf_namespace_of(name).text);
 }
 
 /* A new time series gets an index by itself, which the source may lack or have under another name.
  */
-static bool drop_automatic_indexes(mf_conn *target, const mf_collection *collection,
-                                   mf_error *err) {
-  const mf_end *end = &collection->target;
-  if (collection->kind != MF_TIME_SERIES || collection->target_use == MF_TARGET_KEEP)
-    return true;
-  return mf_write_command(target, end->db,
-                          BCON_NEW("dropIndexes", BCON_UTF8(end->name), "index", "*"), NULL, err) ||
-         mf_context(err, "cannot prepare %s", mf_namespace_of(end).text);
+static bool drop_automatic_indexes(mf_conn *conn, const mf_end *name, mf_kind kind, mf_error *err) {
+  return kind != MF_TIME_SERIES ||
+         mf_write_command(conn, name->db,
+                          BCON_NEW("dropIndexes", BCON_UTF8(name->name), "index", "*"), NULL,
+                          err) ||
+         mf_context(err, "cannot prepare %s", mf_namespace_of(name).text);
 }
 
-static bool drop(mf_conn *target, const mf_end *end, mf_error *err) {
-  mf_log(MF_DEBUG, "dropping %s on the target, as --overwrite asks", mf_namespace_of(end).text);
-  return mf_write_command(target, end->db, BCON_NEW("drop", BCON_UTF8(end->name)), NULL, err) ||
+bool mf_create(mf_conn *conn, const mf_end *name, mf_kind kind, const bson_t *options,
+               mf_error *err) {
+  return create(conn, name, options, false, err) && drop_automatic_indexes(conn, name, kind, err);
+}
+
+bool mf_drop(mf_conn *conn, const mf_end *name, mf_error *err) {
+  return mf_write_command(conn, name->db, BCON_NEW("drop", BCON_UTF8(name->name)), NULL, err) ||
          err->code == MF_CODE_NAMESPACE_NOT_FOUND ||
-         mf_context(err, "cannot drop %s", mf_namespace_of(end).text);
+         mf_context(err, "cannot drop %s", mf_namespace_of(name).text);
 }
 
 /* Something may have been written since the plan was made, perhaps days ago. */
@@ -50,7 +52,9 @@ static bool clear_the_way(mf_conn *target, const mf_collection *collection, cons
     return true;
   if (is_the_one_seen && collection->target_use == MF_TARGET_REPLACE) {
     *exists = false;
-    return drop(target, &found->end, err);
+    mf_log(MF_DEBUG, "dropping %s on the target, as --overwrite asks",
+           mf_namespace_of(&found->end).text);
+    return mf_drop(target, &found->end, err);
   }
   return check_still_unused(target, found, err);
 }
@@ -66,8 +70,10 @@ bool mf_target_prepare(mf_conn *target, const mf_collection *collection, bool wi
   bool implied = with_indexes && bson_empty(collection->source.options);
   /* What an earlier try made could still be rolled back, until a majority is waited for again. */
   bool is_the_users = exists && collection->target_use == MF_TARGET_KEEP;
-  if ((!is_the_users && !implied && !create(target, collection, exists, err)) ||
-      !drop_automatic_indexes(target, collection, err) ||
+  if ((!is_the_users && !implied &&
+       !create(target, &collection->target, collection->source.options, exists, err)) ||
+      (collection->target_use != MF_TARGET_KEEP &&
+       !drop_automatic_indexes(target, &collection->target, collection->kind, err)) ||
       (with_indexes && !mf_indexes_build(target, collection, 0, 1, err)) ||
       !mf_describe(target, &collection->target, made, err))
     return false;

@@ -8,6 +8,24 @@ void mf_end_clear(mf_end *end) {
   *end = (mf_end){0};
 }
 
+static bson_t *copy_or_null(const bson_t *document) {
+  return document ? bson_copy(document) : NULL;
+}
+
+mf_end mf_end_copy(const mf_end *end) {
+  return (mf_end){bson_strdup(end->db), bson_strdup(end->name), bson_strdup(end->uuid),
+                  copy_or_null(end->options)};
+}
+
+mf_collection mf_collection_copy(const mf_collection *collection) {
+  return (mf_collection){.kind = collection->kind,
+                         .source = mf_end_copy(&collection->source),
+                         .target = mf_end_copy(&collection->target),
+                         .filter = copy_or_null(collection->filter),
+                         .indexes = copy_or_null(collection->indexes),
+                         .target_use = collection->target_use};
+}
+
 void mf_collection_clear(mf_collection *collection) {
   mf_end_clear(&collection->source);
   mf_end_clear(&collection->target);
@@ -31,10 +49,17 @@ bool mf_job_is_live(const mf_job *job) {
   return job->state != MF_JOB_PAUSED && job->state != MF_JOB_FAILED && job->state != MF_JOB_DONE;
 }
 
+bool mf_job_is_copied(const mf_job *job) {
+  for (size_t i = 0; i < job->count; i++)
+    if (job->collections[i].stage != MF_STAGE_DONE)
+      return false;
+  return true;
+}
+
 void mf_job_clear(mf_job *job) {
   mf_job_drop_collections(job);
   bson_destroy(job->amendments);
-  MF_FREE(job->name, job->options, job->spool, job->reason);
+  MF_FREE(job->name, job->options, job->spool, job->reason, job->sync);
   MF_FREE(job->source.uri, job->source.identity, job->source.members);
   MF_FREE(job->target.uri, job->target.identity, job->target.members);
   *job = (mf_job){0};

@@ -2,7 +2,8 @@
  */
 #include "internal.h"
 
-static const char prepared_name[] = "prepared", finished_name[] = "finished";
+static const char prepared_name[] = "prepared", finished_name[] = "finished",
+                  cutover_name[] = "cutover";
 
 static const char *text_in(const bson_t *record, const char *key) {
   bson_iter_t at;
@@ -95,32 +96,71 @@ size_t mf_records_apply_prepared(const char *folder, mf_job *job) {
   return applied;
 }
 
-bool mf_store_record_finish(mf_store *store, const mf_job *job, mf_error *err) {
-  json_t *record = json_object();
-  mf_json_put_number(record, "exit_code", job->exit_code);
-  mf_json_put_number(record, "at", job->finished_at);
-  mf_json_put_text(record, "reason", job->reason);
-  char *text = mf_json_dump(record), *path = mf_path_join(store->folder, finished_name);
+static bool write_record(const mf_store *store, const char *name, json_t *record, mf_error *err) {
+  char *text = mf_json_dump(record), *path = mf_path_join(store->folder, name);
   bool ok = mf_file_replace(path, text, strlen(text), err);
   MF_FREE(text, path);
   json_decref(record);
   return ok;
 }
 
-/* That the file exists is enough, whatever has become of its text. */
-bool mf_records_show_finish(const char *folder) {
-  char *path = mf_path_join(folder, finished_name);
-  bool shown = mf_path_exists(path);
+bool mf_store_record_finish(mf_store *store, const mf_job *job, mf_error *err) {
+  json_t *record = json_pack("{sb}", "rolled_back", job->rolled_back);
+  mf_json_put_number(record, "exit_code", job->exit_code);
+  mf_json_put_number(record, "at", job->finished_at);
+  mf_json_put_text(record, "reason", job->reason);
+  return write_record(store, finished_name, record, err);
+}
+
+bool mf_store_record_cutover(mf_store *store, const mf_job *job, mf_error *err) {
+  json_t *record = json_object();
+  mf_json_put_number(record, "at", mf_now_ms());
+  mf_json_put_number(record, "fence_time", job->fence_time);
+  mf_json_put_number(record, "back_time", job->back_time);
+  return write_record(store, cutover_name, record, err);
+}
+
+/* That a file exists is enough, whatever has become of its text. */
+static bool has_record(const char *folder, const char *name) {
+  char *path = mf_path_join(folder, name);
+  bool has = mf_path_exists(path);
   bson_free(path);
-  return shown;
+  return has;
+}
+
+bool mf_records_show_finish(const char *folder) {
+  return has_record(folder, finished_name) || has_record(folder, cutover_name);
+}
+
+static void apply_cutover(const char *folder, mf_job *job) {
+  char *path = mf_path_join(folder, cutover_name);
+  if (job->planned && !job->cut_over && mf_path_exists(path)) {
+    json_t *record = json_load_file(path, 0, NULL);
+    job->cut_over = true;
+    job->fence_time = mf_json_number(record, "fence_time");
+    job->back_time = mf_json_number(record, "back_time");
+    for (size_t i = 0; i < job->count; i++)
+      job->collections[i].stage = MF_STAGE_DONE;
+    if (job->back_time == 0) {
+      job->finished = true;
+      job->finished_at = mf_json_number(record, "at");
+      job->state = MF_JOB_DONE;
+      job->exit_code = MF_EXIT_DONE;
+      mf_replace(&job->reason, NULL);
+    }
+    json_decref(record);
+  }
+  bson_free(path);
 }
 
 void mf_records_apply_finish(const char *folder, mf_job *job) {
+  apply_cutover(folder, job);
   char *path = mf_path_join(folder, finished_name);
   if (job->planned && !job->finished && mf_path_exists(path)) {
     json_t *record = json_load_file(path, 0, NULL), *code = json_object_get(record, "exit_code");
     bool done = json_is_integer(code) && json_integer_value(code) == MF_EXIT_DONE;
     job->finished = true;
+    job->rolled_back = json_is_true(json_object_get(record, "rolled_back"));
     job->state = done ? MF_JOB_DONE : MF_JOB_FAILED;
     job->exit_code = done ? MF_EXIT_DONE : MF_EXIT_DIFFERENT;
     job->finished_at = code ? mf_json_number(record, "at") : job->started_at;

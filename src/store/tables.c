@@ -19,7 +19,7 @@ static const mf_column job_columns[] = {
     COLUMN("target_identity", TEXT, target.identity, 0),
     COLUMN("target_members", TEXT, target.members, 0),
     COLUMN("spool", TEXT, spool, 0),
-    COLUMN("state", ENUM, state, MF_JOB_WAITING),
+    COLUMN("state", ENUM, state, MF_JOB_SYNCING_BACK),
     COLUMN("reason", TEXT, reason, 0),
     COLUMN("planned", BOOL, planned, 0),
     COLUMN("finished", BOOL, finished, 0),
@@ -30,6 +30,12 @@ static const mf_column job_columns[] = {
     COLUMN("running_ms", INT64, running_ms, 0),
     ADDED(2, "amendments", BSON, amendments),
     ADDED(2, "simulated", BOOL, simulated),
+    ADDED(2, "online", BOOL, online),
+    ADDED(2, "cut_over", BOOL, cut_over),
+    ADDED(2, "rolled_back", BOOL, rolled_back),
+    ADDED(2, "fence_time", INT64, fence_time),
+    ADDED(2, "back_time", INT64, back_time),
+    ADDED(2, "sync", TEXT, sync),
 };
 #undef ROW
 

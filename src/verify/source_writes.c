@@ -16,20 +16,12 @@ static int compare_sources(const void *a, const void *b) {
                         &(*(const mf_collection *const *)b)->source);
 }
 
-static bool expires_documents(const mf_collection *collection) {
-  bson_t rules = BSON_INITIALIZER;
-  mf_add_expiring(&rules, collection->source.options, collection->indexes, 0);
-  bool expires = !bson_empty(&rules);
-  bson_destroy(&rules);
-  return expires;
-}
-
 /* Adds the branch for those of one database's collections that do, or do not, expire documents. */
 static void add_branch(bson_t *branches, const mf_collection **collections, size_t count,
                        bool expiring) {
   bson_t names = BSON_INITIALIZER;
   for (size_t i = 0, listed = 0; i < count; i++)
-    if (expires_documents(collections[i]) == expiring)
+    if (mf_expires(collections[i]) == expiring)
       bson_append_utf8(&names, MF_KEY(listed++), -1, collections[i]->source.name, -1);
   bson_t *branch = BCON_NEW("ns.db", BCON_UTF8(collections[0]->source.db), "ns.coll", "{", "$in",
                             BCON_ARRAY(&names), "}");
@@ -72,13 +64,10 @@ static void open_stream(mf_cursor *cursor, const watch *state, mf_error *err) {
   cursor->wait_ms = WAIT_MS;
 }
 
-/* A resume token begins with the byte 0x82 and the cluster time, in hex. */
 static uint64_t time_reached(const mf_cursor *cursor) {
-  const char *token = mf_get_text(&cursor->reply, "cursor.postBatchResumeToken._data");
-  char digits[17] = "";
-  if (token && mf_starts_with(token, "82") && strlen(token) >= 18)
-    memcpy(digits, token + 2, 16);
-  return strtoull(digits, NULL, 16);
+  bson_t token;
+  mf_get_document(&cursor->reply, "cursor.postBatchResumeToken", &token);
+  return mf_token_time(&token);
 }
 
 static bool note_event(watch *state, const bson_t *event) {

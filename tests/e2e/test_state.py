@@ -159,6 +159,12 @@ def test_a_job_in_the_first_format_opens_and_resumes(ferry, source, target):
         state.executescript("""
             ALTER TABLE job DROP COLUMN amendments;
             ALTER TABLE job DROP COLUMN simulated;
+            ALTER TABLE job DROP COLUMN online;
+            ALTER TABLE job DROP COLUMN cut_over;
+            ALTER TABLE job DROP COLUMN rolled_back;
+            ALTER TABLE job DROP COLUMN fence_time;
+            ALTER TABLE job DROP COLUMN back_time;
+            ALTER TABLE job DROP COLUMN sync;
             ALTER TABLE collections DROP COLUMN start_time;
             PRAGMA user_version = 1""")
     shutil.rmtree(ferry.folder / "snapshots")

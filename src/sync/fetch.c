@@ -1,0 +1,58 @@
+/* How a worker reads and writes documents. */
+#include "internal.h"
+
+enum { MOST_IN_PAGE = 100000, ID_BYTES = 32 };
+
+static void append_uuid(bson_t *find, const char *hex) {
+  enum { BYTES = 16 };
+  uint8_t uuid[BYTES];
+  const char *digits = hex + strlen(hex) - 2 * BYTES;
+  for (size_t i = 0; i < BYTES; i++)
+    uuid[i] = (uint8_t)strtoul((char[]){digits[2 * i], digits[2 * i + 1], '\0'}, NULL, 16);
+  BSON_APPEND_BINARY(find, "collectionUUID", BSON_SUBTYPE_UUID, uuid, BYTES);
+}
+
+static void append_view_of_source(bson_t *find, const mf_errand *errand) {
+  const mf_collection *pair = &errand->pair;
+  int64_t wire = errand->sync->from->wire_version;
+  bool at_fence =
+      errand->at_fence && (!mf_get_bool(pair->source.options, "capped") || wire >= MF_WIRE_8_0);
+  BCON_APPEND(find, "readConcern", "{", "level", BCON_UTF8(at_fence ? "snapshot" : "majority"),
+              at_fence ? "atClusterTime" : "afterClusterTime",
+              BCON_TIMESTAMP(errand->time >> 32, (uint32_t)errand->time), "}");
+  /* After a rename, a fetch by name alone would find nothing, and that would delete good copies. */
+  if (wire >= MF_WIRE_6_0 && pair->kind == MF_COLLECTION && pair->source.uuid)
+    append_uuid(find, pair->source.uuid);
+}
+
+void mf_errand_read(mf_errand *errand, mf_reader *reader, bool from, const bson_t *query,
+                    bool only_ids) {
+  const mf_collection *pair = &errand->pair;
+  bson_t *extra = bson_new(), *whole = mf_query_both(from ? pair->filter : NULL, query);
+  if (from)
+    append_view_of_source(extra, errand);
+  if (only_ids)
+    BCON_APPEND(extra, "projection", "{", "_id", BCON_INT32(1), "}");
+  mf_read read = {.db = from ? pair->source.db : pair->target.db,
+                  .collection = from ? errand->from_name.text : errand->to_name.text,
+                  .query = whole,
+                  .extra = extra,
+                  .natural_order = !query,
+                  .document_bytes = only_ids ? ID_BYTES : pair->estimated_bytes,
+                  .most_documents = mf_min(errand->sync->to->largest_batch, MOST_IN_PAGE)};
+  mf_reader_open(reader, from ? &errand->links->source : &errand->links->target, &read,
+                 &errand->err);
+  bson_destroy(whole);
+  bson_destroy(extra);
+}
+
+mf_sink mf_errand_sink(const mf_errand *errand, const char *collection) {
+  const mf_collection *pair = &errand->pair;
+  return (mf_sink){.conn = &errand->links->target,
+                   .server = errand->sync->to,
+                   .db = pair->target.db,
+                   .collection = collection,
+                   .rule = MF_EXISTING_REPLACED,
+                   .ordered = mf_keeps_order(pair),
+                   .ignores_validator = mf_has(pair->target.options, "validator")};
+}

@@ -1,0 +1,209 @@
+/* From the stream to the ledger. A position is saved in one commit with all that came before it. */
+#include "internal.h"
+
+enum { IDLE_SAVE_MS = 2000, UPKEEP_MS = 5000, FEW_EVENTS = 2000 };
+
+typedef struct {
+  mf_sync *sync;
+  mf_links *links;
+  mf_stream stream;
+  int64_t saved_ms, upkept_ms;
+} gatherer;
+
+/* An expiry looks like any delete, but the written side still shows whether the document was due.
+ */
+static bool may_be_expiry(gatherer *self, mf_lead *lead, const mf_change *change,
+                          const bson_iter_t *id) {
+  enum { MARGIN_MS = 1000 };
+  mf_sync *sync = self->sync;
+  bson_t due = BSON_INITIALIZER;
+  if (mf_equal(change->kind, "delete"))
+    mf_add_expiring(&due, lead->pair.source.options, lead->pair.indexes,
+                    change->moment.ms + MARGIN_MS);
+  bool may = !bson_empty(&due);
+  if (may && mf_lead_has_reached(lead, sync->fence)) {
+    bson_t *query = BCON_NEW("$nor", BCON_ARRAY(&due)), only;
+    BSON_APPEND_DOCUMENT_BEGIN(query, "_id", &only);
+    bson_append_iter(&only, "$eq", -1, id);
+    bson_append_document_end(query, &only);
+    int64_t lasting = 0;
+    mf_error unknown;
+    mf_count(&self->links->target, lead->pair.target.db,
+             mf_data_name(&lead->pair, &lead->pair.target).text, query, 0, &lasting, &unknown);
+    may = lasting == 0;
+    bson_destroy(query);
+  }
+  bson_destroy(&due);
+  return may;
+}
+
+static void note_change(gatherer *self, mf_lead *lead, const mf_change *change,
+                        const bson_iter_t *id) {
+  static const char *const only_schema[] = {"createIndexes",
+                                            "dropIndexes",
+                                            "modify",
+                                            "startIndexBuild",
+                                            "abortIndexBuild",
+                                            "shardCollection",
+                                            "refineCollectionShardKey",
+                                            NULL};
+  mf_sync *sync = self->sync;
+  if (change->moment.time <= lead->skip_through)
+    return;
+  bool late = sync->fence > 0 && change->moment.time > sync->fence;
+  bool matters = !change->has_id || !sync->at_fence;
+  if (late && matters && !sync->intrusion &&
+      !(change->has_id && may_be_expiry(self, lead, change, id)))
+    sync->intrusion =
+        bson_strdup_printf("%s in %s", change->kind, mf_namespace_of(&lead->pair.source).text);
+  if (late && sync->at_fence)
+    return;
+  sync->events++;
+  sync->newest = BSON_MAX(sync->newest, change->moment.time);
+  sync->last_change_ms = change->moment.ms;
+  if (change->has_id)
+    mf_lead_add_key(sync, lead, id, change->moment);
+  else
+    mf_lead_ask(sync, lead, !mf_is_one_of(change->kind, only_schema));
+}
+
+static void note_name(gatherer *self, const char *db, const char *name, const mf_change *change,
+                      const bson_iter_t *id) {
+  const mf_name *entry = mf_name_of(self->sync, db, name);
+  for (size_t i = 0; i < entry->count; i++)
+    note_change(self, entry->leads[i], change, id);
+}
+
+static void note_event(gatherer *self, const mf_change *change, const bson_iter_t *id) {
+  mf_sync *sync = self->sync;
+  if (change->db && change->name)
+    note_name(self, change->db, change->name, change, id);
+  if (change->new_db && change->new_name)
+    note_name(self, change->new_db, change->new_name, change, id);
+  for (size_t i = 0; change->db && !change->name && i < sync->count; i++)
+    if (!sync->leads[i]->foreign && mf_equal(sync->leads[i]->pair.source.db, change->db))
+      note_change(self, sync->leads[i], change, id);
+}
+
+static void move_position(mf_sync *sync, const bson_t *token, uint64_t time) {
+  if (bson_empty(token))
+    return;
+  bson_destroy(sync->position.token);
+  sync->position = (mf_position){bson_copy(token), BSON_MAX(time, sync->position.time)};
+}
+
+static void note_freshness(gatherer *self, uint64_t reached) {
+  mf_sync *sync = self->sync;
+  uint64_t present = mf_get_timestamp(&self->stream.cursor.reply, "operationTime");
+  bool behind = (reached >> 32) + 1 < present >> 32 ||
+                bson_count_keys(&self->stream.cursor.batch) == self->stream.cursor.batch_size;
+  if (behind && !sync->behind)
+    sync->behind_since_ms = mf_steady_ms();
+  sync->behind = behind;
+  sync->fresh_ms = behind ? (int64_t)(reached >> 32) * 1000 : mf_sync_clock(sync);
+}
+
+/* Returns the number of events. Beyond a forced fence it only looks, and keeps no position. */
+static int64_t absorb(gatherer *self) {
+  mf_sync *sync = self->sync;
+  bson_t event, token;
+  bson_iter_t id;
+  mf_change change;
+  int64_t count = 0, before = sync->events;
+  for (bson_iter_t events = mf_items(&self->stream.cursor.batch); mf_next_document(&events, &event);
+       count++) {
+    mf_change_read(&event, &change, &id);
+    note_event(self, &change, &id);
+  }
+  uint64_t reached = mf_stream_reached(&self->stream, &token);
+  if (!sync->at_fence)
+    move_position(sync, &token, reached);
+  if (sync->events != before || mf_steady_ms() - self->saved_ms >= IDLE_SAVE_MS) {
+    mf_ledger_put_position(sync->ledger, MF_OF_CHANGES, &sync->position, NULL);
+    self->saved_ms = mf_steady_ms();
+  }
+  if (mf_sync_commit(sync))
+    sync->seen = BSON_MAX(sync->seen, reached);
+  note_freshness(self, reached);
+  uv_cond_broadcast(&sync->changed);
+  return count;
+}
+
+/* Not every user may read the oplog, and a router has none. */
+static void look_at_clock_and_oplog(gatherer *self) {
+  mf_sync *sync = self->sync;
+  mf_conn *conn = &self->links->source;
+  self->upkept_ms = mf_steady_ms();
+  mf_unlock(sync);
+  mf_error unknown;
+  int64_t clock;
+  bool has_clock = mf_server_clock(conn, &clock, &unknown);
+  int64_t offset = clock - mf_steady_ms();
+  bson_t reply;
+  mf_command(conn, "local",
+             BCON_NEW("find", "oplog.rs", "projection", "{", "ts", BCON_INT32(1), "}", "limit",
+                      BCON_INT32(1), "singleBatch", BCON_BOOL(true)),
+             &reply, &unknown);
+  uint64_t oldest = mf_get_timestamp(&reply, "cursor.firstBatch.0.ts");
+  bson_destroy(&reply);
+  mf_lock(sync);
+  sync->clock_offset_ms = has_clock ? offset : sync->clock_offset_ms;
+  sync->oplog_seconds =
+      oldest > 0 ? mf_max((int64_t)(sync->position.time >> 32) - (int64_t)(oldest >> 32), 0) : -1;
+}
+
+static void explain_loss(const mf_sync *sync, mf_error *err) {
+  mf_fail(err, "the %s's oplog no longer reaches back to %s, so changes since then are unknown",
+          sync->from_uri->side, mf_time_label((int64_t)(sync->position.time >> 32) * 1000).text);
+  mf_hint(err,
+          "enlarge the oplog; then have every collection compared afresh with: mongoferry job "
+          "reset-stream %s",
+          sync->setup.job->name);
+}
+
+/* Only this thread changes the position, so it may read it without the lock. */
+static bool read_batch(gatherer *self) {
+  mf_sync *sync = self->sync;
+  bool reopens = sync->reopens;
+  sync->reopens = false;
+  mf_unlock(sync);
+  if (reopens)
+    mf_stream_close(&self->stream);
+  bool ok = mf_stream_next(&self->stream, &self->links->source, sync->from, sync->database,
+                           &sync->position);
+  mf_lock(sync);
+  while (sync->frozen && !sync->stopping)
+    mf_sync_wait(sync, IDLE_SAVE_MS);
+  return ok;
+}
+
+void mf_gather(mf_sync *sync, mf_links *links, void *hand) {
+  (void)hand;
+  gatherer self = {.sync = sync, .links = links};
+  mf_attempts attempts = {0};
+  while (!sync->stopping) {
+    int64_t began = mf_steady_ms();
+    if (attempts.failures == 0 && began - self.upkept_ms >= UPKEEP_MS)
+      look_at_clock_and_oplog(&self);
+    if (!sync->gathers) {
+      mf_sync_wait(sync, UPKEEP_MS);
+    } else if (!read_batch(&self)) {
+      if (mf_history_is_lost(&self.stream.err))
+        explain_loss(sync, &self.stream.err);
+      mf_sync_endure(sync, &attempts, began, &self.stream.err);
+    } else if (!sync->reopens && !sync->stopping) {
+      attempts = (mf_attempts){0};
+      int64_t count = absorb(&self);
+      /* The server answers at the first event, and thousands of tiny batches cost both sides. */
+      if (count > 0 && count < FEW_EVENTS && !sync->behind &&
+          sync->cutover.stage != MF_CUTOVER_RUNS) {
+        mf_unlock(sync);
+        uv_sleep((unsigned)mf_min(sync->shortest_ms / 2, 100));
+        mf_lock(sync);
+      }
+    }
+  }
+  mf_unlock(sync);
+  mf_stream_close(&self.stream);
+  mf_lock(sync);
+}

@@ -1,0 +1,109 @@
+/* During sync back: watches the source for writes that are not ours. */
+#include "internal.h"
+
+#include <xxhash.h>
+
+enum { SAVE_MS = 1000, REST_MS = 100 };
+
+static uint64_t seed_for(const char *db, const char *name) {
+  return XXH3_64bits_withSeed(name, strlen(name), XXH3_64bits(db, strlen(db)));
+}
+
+bool mf_guard_expect(mf_errand *errand, const bson_t *items, bool are_documents) {
+  mf_sync *sync = errand->sync;
+  if (!sync->back)
+    return true;
+  uint64_t seed = seed_for(errand->pair.target.db, errand->pair.target.name);
+  mf_lock(sync);
+  bson_iter_t id;
+  for (bson_iter_t each = mf_items(items); bson_iter_next(&each);)
+    if (!are_documents || (bson_iter_recurse(&each, &id) && bson_iter_find(&id, "_id")))
+      mf_ledger_expect(sync->ledger, mf_id_hash(are_documents ? &id : &each, seed), errand->batch);
+  bool ok = mf_ledger_commit(sync->ledger, &errand->err);
+  mf_unlock(sync);
+  return ok;
+}
+
+static const mf_lead *writer_of(const mf_sync *sync, const mf_change *change) {
+  mf_end name = {.db = (char *)change->db, .name = (char *)change->name};
+  for (size_t i = 0; i < sync->count; i++)
+    if (!sync->leads[i]->foreign && mf_end_compare(&sync->leads[i]->pair.target, &name) == 0)
+      return sync->leads[i];
+  return NULL;
+}
+
+static void judge(mf_sync *sync, const mf_change *change, const bson_iter_t *id) {
+  if (sync->alarm || !change->has_id || !change->db || !change->name ||
+      mf_ledger_expects(sync->ledger, mf_id_hash(id, seed_for(change->db, change->name)),
+                        change->moment.time))
+    return;
+  const mf_lead *lead = writer_of(sync, change);
+  if (!lead ||
+      (mf_equal(change->kind, "delete") && (mf_expires(&lead->pair) || mf_lead_is_capped(lead))))
+    return;
+  sync->alarm = bson_strdup_printf("something else has written to the source: %s in %s.%s at %s",
+                                   change->kind, change->db, change->name,
+                                   mf_time_label(change->moment.ms).text);
+  mf_log_hinted(
+      MF_ERROR, sync->alarm,
+      "stop that writer; the target does not have what it wrote, and sync back may overwrite it");
+}
+
+static void look_at_batch(mf_sync *sync, const mf_stream *stream, mf_position *position,
+                          int64_t *saved_ms) {
+  bson_t event, token;
+  bson_iter_t id;
+  mf_change change;
+  bool alarmed = sync->alarm != NULL;
+  for (bson_iter_t events = mf_items(&stream->cursor.batch); mf_next_document(&events, &event);) {
+    mf_change_read(&event, &change, &id);
+    judge(sync, &change, &id);
+  }
+  position->time = BSON_MAX(position->time, mf_stream_reached(stream, &token));
+  sync->guarded = position->time;
+  if (!bson_empty(&token)) {
+    bson_destroy(position->token);
+    position->token = bson_copy(&token);
+  }
+  if (mf_steady_ms() - *saved_ms < SAVE_MS && alarmed == (sync->alarm != NULL))
+    return;
+  *saved_ms = mf_steady_ms();
+  mf_ledger_expire(sync->ledger, position->time);
+  mf_ledger_put_position(sync->ledger, MF_OF_GUARD, position, sync->alarm);
+  mf_sync_commit(sync);
+}
+
+void mf_guard(mf_sync *sync, mf_links *links, void *hand) {
+  (void)hand;
+  mf_position position = {0};
+  mf_stream stream = {.open = false};
+  mf_attempts attempts = {0};
+  int64_t saved_ms = 0;
+  mf_ledger_load_position(sync->ledger, MF_OF_GUARD, &position, &sync->alarm);
+  while (!sync->stopping) {
+    int64_t began = mf_steady_ms();
+    mf_unlock(sync);
+    bool ok = mf_stream_next(&stream, &links->target, sync->to, sync->guarded_database, &position);
+    if (ok && bson_count_keys(&stream.cursor.batch) % stream.cursor.batch_size > 0)
+      uv_sleep(REST_MS);
+    uint64_t now = 0;
+    if (!ok && mf_history_is_lost(&stream.err))
+      mf_server_mark_time(&links->target, sync->to, false, &now, &stream.err);
+    mf_lock(sync);
+    if (ok) {
+      attempts = (mf_attempts){0};
+      look_at_batch(sync, &stream, &position, &saved_ms);
+    } else if (now > 0) {
+      mf_log(MF_WARNING, "the source's oplog has moved on, so other writers cannot be ruled out "
+                         "for the time before");
+      bson_destroy(position.token);
+      position = (mf_position){.time = now};
+    } else {
+      mf_sync_endure(sync, &attempts, began, &stream.err);
+    }
+  }
+  mf_unlock(sync);
+  mf_stream_close(&stream);
+  bson_destroy(position.token);
+  mf_lock(sync);
+}

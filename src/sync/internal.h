@@ -1,0 +1,254 @@
+/* What the files of sync/ share. "From" is the side that is read and "to" the side that is written,
+ * so in sync back a lead's `pair.source` is on the job's target. */
+#ifndef MONGOFERRY_SYNC_INTERNAL_H
+#define MONGOFERRY_SYNC_INTERNAL_H
+
+#include <sqlite3.h>
+
+#include "mongoferry/sync.h"
+
+/* A key is an _id's type and value, in a form that sorts as the common types do. */
+typedef struct {
+  int64_t turn; /* its place among a capped collection's changes; else 0 */
+  mf_text bytes;
+} mf_key;
+
+/* The oldest change among some keys. A time of 1 is "long ago". */
+typedef struct {
+  uint64_t time; /* 0 if there is none */
+  int64_t ms;
+} mf_moment;
+
+/* One collection on its way to one name. Its keys are applied in rounds: each fetch of a round
+ * starts after the round's last change, and after the round before has ended. */
+typedef struct {
+  /* These are saved. */
+  int64_t id;
+  mf_collection pair;    /* as last seen */
+  bool joined;           /* its copy has ended */
+  bool owned;            /* what stands under its name on the written side is ours to change */
+  bool foreign;          /* it is none of the job's, and is left alone */
+  bool reshape, rescan;  /* its schema, or every document, is to be compared */
+  uint64_t skip_through; /* changes up to this time are applied already */
+
+  int64_t changes; /* rises with each of those two, so that a worker sees that it was overtaken */
+  bool prove;      /* the last checks of a cutover are asked for */
+  bool unproven;   /* it is capped, and may be out of order */
+  bool counted;    /* a count has already had it compared afresh */
+  bool tending, building, listed;
+  int64_t keys, open_round, round; /* `round` is being applied, or is 0 */
+  mf_moment open_since, round_since;
+  mf_key taken; /* the last key of the round that is in a batch */
+  bool round_is_taken, round_failed;
+  int64_t batches, round_conflicts, stuck_rounds, document_bytes;
+  bool has_had_round;
+  int64_t not_before_ms;
+  mf_attempts attempts;
+  char *error;
+  bson_t *missing; /* index specs that are still to be built, or NULL */
+  int64_t builds_failed, build_not_before_ms;
+  char *build_error;
+} mf_lead;
+
+/* A name on the side that is read. One that is not followed has no leads. */
+typedef struct {
+  char *db, *name;
+  mf_lead **leads;
+  size_t count;
+} mf_name;
+
+typedef struct {
+  bson_t *token; /* NULL until the stream has given one */
+  uint64_t time; /* all up to here has been gathered */
+} mf_position;
+
+typedef enum { MF_OF_CHANGES, MF_OF_GUARD } mf_position_kind;
+
+typedef struct mf_ledger mf_ledger;
+typedef struct {
+  mf_sync *sync;
+  uv_thread_t thread;
+  void (*run)(mf_sync *sync, mf_links *links, void *self);
+  const mf_lead *lead; /* that it is working on, or NULL */
+  const char *doing;
+  int64_t began_ms, documents;
+} mf_hand;
+
+struct mf_sync {
+  mf_sync_setup setup;
+  bool back, in_place, skips_indexes, overwrites;
+  const mf_uri *from_uri, *to_uri;
+  const mf_server *from, *to;
+  int64_t batch_keys, shortest_ms, longest_ms;
+  char *database, *guarded_database; /* the only one on either side, or NULL */
+
+  uv_mutex_t mutex; /* guards all below, the leads and the ledger */
+  uv_cond_t changed;
+  mf_hand **hands;
+  size_t hand_count, hands_ended;
+  mf_ledger *ledger;
+  mf_lead **leads;
+  size_t count, next_pick;
+  mf_name *names; /* sorted */
+  size_t name_count;
+  bool gathers, applies, all_copied, stopping, failed, list_is_stale;
+  mf_error failure;
+
+  mf_position position;
+  uint64_t seen;   /* as far as the stream has been read, which under a forced fence is further */
+  uint64_t newest; /* the time of the last change that is in the ledger, or later */
+  int64_t turn;
+  bool behind, reopens;
+  int64_t behind_since_ms, fresh_ms, clock_offset_ms, last_change_ms, last_applied_ms;
+  int64_t oplog_seconds; /* -1 if unknown */
+  int64_t events, rate_events, rate_ms, events_a_second;
+  bool caught_up;
+
+  mf_cutover cutover;
+  mf_cutover_wish wish;
+  int64_t wanted_ms;
+  uint64_t fence;   /* 0 unless a cutover has set one */
+  bool frozen;      /* while a forced fence is being set */
+  bool at_fence;    /* reads are of the state at the fence, and later changes are left alone */
+  bool releases;    /* what was held back is being put in place */
+  char *intrusion;  /* the first write after the fence */
+  uint64_t guarded; /* as far as the guard has looked */
+  char *alarm;      /* a write to the source that sync back did not make */
+};
+
+static inline void mf_lock(mf_sync *sync) {
+  uv_mutex_lock(&sync->mutex);
+}
+static inline void mf_unlock(mf_sync *sync) {
+  uv_mutex_unlock(&sync->mutex);
+}
+
+/* Unless it says otherwise, a function below is called with the mutex held. */
+
+/* sync.c */
+mf_sync *mf_sync_new(const mf_sync_setup *setup, bool back);
+void mf_sync_wait(mf_sync *sync, int64_t milliseconds);
+void mf_sync_fail(mf_sync *sync, const mf_error *err);
+/* A failure stops the sync. */
+bool mf_sync_commit(mf_sync *sync);
+/* After a fault of the sync as a whole: waits before the next try, or stops the sync. */
+void mf_sync_endure(mf_sync *sync, mf_attempts *attempts, int64_t began_ms, mf_error *err);
+int64_t mf_sync_clock(const mf_sync *sync);
+
+/* keys.c: no lock is needed. */
+void mf_key_from_id(mf_text *key, const bson_iter_t *id);
+void mf_append_key(bson_t *array, uint32_t index, const uint8_t *key, size_t length);
+uint64_t mf_id_hash(const bson_iter_t *id, uint64_t seed);
+
+/* ledger.c: the sync's own SQLite file. Changes join one transaction. */
+char *mf_ledger_path(const char *folder, bool back);
+mf_ledger *mf_ledger_open(const char *path);
+void mf_ledger_close(mf_ledger *ledger);
+bool mf_ledger_commit(mf_ledger *ledger, mf_error *err);
+/* False if none is saved. */
+bool mf_ledger_load_position(mf_ledger *ledger, mf_position_kind kind, mf_position *position,
+                             char **note);
+void mf_ledger_put_position(mf_ledger *ledger, mf_position_kind kind, const mf_position *position,
+                            const char *note);
+void mf_ledger_load_leads(mf_ledger *ledger, mf_lead ***leads, size_t *count, int64_t *last_turn);
+void mf_ledger_put_lead(mf_ledger *ledger, const mf_lead *lead);
+void mf_ledger_forget_lead(mf_ledger *ledger, const mf_lead *lead);
+/* Into the open round. False if it is there already. */
+bool mf_ledger_add_key(mf_ledger *ledger, const mf_lead *lead, int64_t turn, const mf_text *key);
+/* 0 if there is no key. */
+int64_t mf_ledger_first_round(mf_ledger *ledger, const mf_lead *lead);
+/* Appends the round's next keys to `ids`, and moves `taken` on. */
+int64_t mf_ledger_take_keys(mf_ledger *ledger, mf_lead *lead, int64_t most, bson_t *ids);
+/* These return how many keys went. */
+int64_t mf_ledger_drop_keys(mf_ledger *ledger, const mf_lead *lead, const mf_key *after,
+                            const mf_key *through);
+int64_t mf_ledger_drop_rounds(mf_ledger *ledger, const mf_lead *lead, int64_t through);
+/* Our own writes, for the guard: each is expected up to a time, which is unknown while it runs. */
+void mf_ledger_expect(mf_ledger *ledger, uint64_t hash, int64_t batch);
+/* With a batch of 0, for every one that is still open. */
+void mf_ledger_expect_until(mf_ledger *ledger, int64_t batch, uint64_t time);
+bool mf_ledger_expects(mf_ledger *ledger, uint64_t hash, uint64_t time);
+void mf_ledger_expire(mf_ledger *ledger, uint64_t time);
+
+/* leads.c */
+/* Takes over `pair`. */
+mf_lead *mf_lead_add(mf_sync *sync, mf_collection *pair);
+void mf_lead_free(mf_lead *lead);
+/* Finds or makes the name's entry, with new leads if the selection covers it. */
+mf_name *mf_name_of(mf_sync *sync, const char *db, const char *name);
+void mf_name_lead(mf_sync *sync, mf_lead *lead);
+void mf_lead_ask(mf_sync *sync, mf_lead *lead, bool rescan);
+void mf_lead_add_key(mf_sync *sync, mf_lead *lead, const bson_iter_t *id, mf_moment moment);
+bool mf_lead_is_capped(const mf_lead *lead);
+bool mf_lead_is_active(const mf_sync *sync, const mf_lead *lead);
+/* Whether every change up to this time is applied. */
+bool mf_lead_has_reached(const mf_lead *lead, uint64_t time);
+/* opening.c: loads or creates the ledger, and matches it with the job. */
+bool mf_sync_load(mf_sync *sync, mf_error *err);
+void mf_sync_join_copied(mf_sync *sync);
+
+/* stream.c: no lock is needed. */
+typedef struct {
+  mf_cursor cursor;
+  bool open;
+  mf_error err;
+} mf_stream;
+/* Opens the stream at `position` if it is not open, and reads one batch. */
+bool mf_stream_next(mf_stream *stream, mf_conn *conn, const mf_server *server, const char *database,
+                    const mf_position *position);
+/* Where the batch has ended. The token is borrowed. */
+uint64_t mf_stream_reached(const mf_stream *stream, bson_t *token);
+void mf_stream_close(mf_stream *stream);
+bool mf_history_is_lost(const mf_error *err);
+
+typedef struct {
+  const char *kind, *db, *name, *new_db, *new_name; /* any name may be NULL */
+  mf_moment moment;
+  bool has_id;
+} mf_change;
+void mf_change_read(const bson_t *event, mf_change *change, bson_iter_t *id);
+
+/* The threads. Each is called, and returns, with the mutex held. In `links`, source is "from". */
+void mf_gather(mf_sync *sync, mf_links *links, void *self);
+void mf_work_leads(mf_sync *sync, mf_links *links, void *self);
+void mf_build_indexes(mf_sync *sync, mf_links *links, void *self);
+void mf_conduct(mf_sync *sync, mf_links *links, void *self);
+void mf_guard(mf_sync *sync, mf_links *links, void *self);
+
+/* A worker's own view of a lead, for the time that it holds no lock. */
+typedef struct {
+  mf_sync *sync;
+  mf_lead *lead;
+  mf_links *links;
+  mf_collection pair;
+  mf_namespace from_name, to_name; /* of the collections that hold the documents */
+  uint64_t time;                   /* reads are at or after it */
+  bool at_fence;
+  int64_t batch; /* its number, for the guard */
+  mf_error err;
+} mf_errand;
+
+/* The rest are called without the mutex. */
+
+/* fetch.c */
+void mf_errand_read(mf_errand *errand, mf_reader *reader, bool from, const bson_t *query,
+                    bool only_ids);
+mf_sink mf_errand_sink(const mf_errand *errand, const char *collection);
+/* apply.c: makes the written side hold what the other does for these _ids. It adds those that a
+ * unique index refuses for now to `conflicts`. */
+bool mf_apply(mf_errand *errand, const bson_t *ids, bson_t *conflicts, mf_tally *fetched);
+/* guard.c */
+bool mf_guard_expect(mf_errand *errand, const bson_t *items, bool are_documents);
+/* tend.c: makes the written side's schema follow, and queues all keys if need be. */
+typedef struct {
+  bool rescan, prove, releases, may_recount;
+  bool recounted;
+  bson_t *missing;
+} mf_tending;
+bool mf_tend(mf_errand *errand, mf_tending *tending);
+/* capped.c */
+bool mf_capped_agree(mf_errand *errand, bool *agree);
+bool mf_capped_rebuild(mf_errand *errand, const bson_t *options);
+extern const char mf_draft_prefix[];
+
+#endif

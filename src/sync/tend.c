@@ -1,0 +1,212 @@
+/* Makes one name on the written side follow the other side's. It looks at how things are, not at
+ * the event that called for it, so it can be repeated, and serves where a server reports no events.
+ */
+#include "internal.h"
+
+typedef struct {
+  mf_errand *errand;
+  mf_tending *asked;
+  mf_listed from, to;
+  bson_t *options; /* that the written side should have now */
+  bool kept;       /* the user prepared it, with a schema of its own */
+} tending;
+
+static bool describe_written(tending *work) {
+  mf_errand *errand = work->errand;
+  return mf_describe(&errand->links->target, &errand->pair.target, &work->to, &errand->err);
+}
+
+static bool is_owned(const mf_errand *errand) {
+  mf_lock(errand->sync);
+  bool owned = errand->lead->owned;
+  mf_unlock(errand->sync);
+  return owned;
+}
+
+/* Saved before anything is created, so that a resume knows the collection for ours. */
+static bool claim(tending *work) {
+  mf_errand *errand = work->errand;
+  mf_sync *sync = errand->sync;
+  bool holds = false;
+  if (is_owned(errand))
+    return true;
+  if (!sync->overwrites &&
+      !mf_holds_documents(&errand->links->target, &work->to, &holds, &errand->err))
+    return false;
+  if (holds) {
+    mf_fail(&errand->err, "%s is new, but the %s already holds documents in %s",
+            mf_namespace_of(&errand->pair.source).text, sync->to_uri->side,
+            mf_namespace_of(&errand->pair.target).text);
+    return mf_hint(
+        &errand->err,
+        "drop or rename that collection, or take this one out with: mongoferry job collections");
+  }
+  mf_lock(sync);
+  errand->lead->owned = true;
+  mf_ledger_put_lead(sync->ledger, errand->lead);
+  bool ok = mf_ledger_commit(sync->ledger, &errand->err);
+  mf_unlock(sync);
+  return ok;
+}
+
+static bool drop_written(tending *work) {
+  mf_errand *errand = work->errand;
+  mf_end_clear(&work->to.end);
+  work->kept = false;
+  errand->pair.target_use = MF_TARGET_CREATE;
+  return mf_drop(&errand->links->target, &errand->pair.target, &errand->err);
+}
+
+static bool must_be_made_anew(const tending *work, bool replaced) {
+  if (work->from.kind != work->to.kind)
+    return true;
+  if (work->kept && !replaced)
+    return false;
+  /* In place, what the two have in common stays while the rest is mended. */
+  return (replaced && !work->errand->sync->in_place) ||
+         !mf_options_can_become(work->to.end.options, work->options, work->from.kind);
+}
+
+static bool follow_existence(tending *work) {
+  mf_errand *errand = work->errand;
+  mf_collection *pair = &errand->pair;
+  bool replaced = !pair->source.options || !mf_equal(work->from.end.uuid, pair->source.uuid);
+  if (!claim(work) ||
+      (work->to.end.options && must_be_made_anew(work, replaced) && !drop_written(work)))
+    return false;
+  /* With --sync-only, a target that the job has never seen is left as empty as it is. */
+  work->asked->rescan |=
+      replaced || (pair->target.options && !mf_equal(work->to.end.uuid, pair->target.uuid));
+  if (replaced)
+    mf_log(MF_INFO, "%s is new or was replaced, and is copied",
+           mf_namespace_of(&pair->source).text);
+  if (!work->to.end.options)
+    return mf_create(&errand->links->target, &pair->target, work->from.kind, work->options,
+                     &errand->err) &&
+           describe_written(work);
+  bool changed = mf_option_not_in(pair->source.options, work->from.end.options) ||
+                 mf_option_not_in(work->from.end.options, pair->source.options);
+  return (work->kept && !changed && !mf_has(work->from.end.options, "expireAfterSeconds")) ||
+         (mf_options_follow(&errand->links->target, &work->to.end, work->options, &errand->err) &&
+          describe_written(work));
+}
+
+static void take_over(mf_end *end, const mf_end *seen) {
+  mf_replace(&end->uuid, seen->uuid);
+  bson_destroy(end->options);
+  end->options = seen->options ? bson_copy(seen->options) : NULL;
+}
+
+static void remember(tending *work) {
+  mf_errand *errand = work->errand;
+  mf_collection *pair = &errand->pair;
+  pair->kind = work->from.kind;
+  take_over(&pair->source, &work->from.end);
+  take_over(&pair->target, &work->to.end);
+  errand->from_name = mf_data_name(pair, &pair->source);
+  errand->to_name = mf_data_name(pair, &pair->target);
+}
+
+static bool queue_all_keys(mf_errand *errand, bool from) {
+  mf_sync *sync = errand->sync;
+  mf_reader reader;
+  mf_errand_read(errand, &reader, from, NULL, true);
+  bool ok = true;
+  for (mf_page page; ok && mf_reader_next(&reader, &page); bson_free(page.block)) {
+    bson_t array, document;
+    bson_iter_t id;
+    BSON_ASSERT(bson_init_static(&array, page.array, page.length));
+    mf_lock(sync);
+    mf_moment now = {1, mf_sync_clock(sync)};
+    for (bson_iter_t each = mf_items(&array); mf_next_document(&each, &document);)
+      if (bson_iter_init_find(&id, &document, "_id"))
+        mf_lead_add_key(sync, errand->lead, &id, now);
+    ok = mf_ledger_commit(sync->ledger, &errand->err) &&
+         (!sync->stopping || mf_fail(&errand->err, "the job has stopped"));
+    mf_unlock(sync);
+  }
+  return mf_reader_close(&reader) && ok;
+}
+
+/* The quick counts cost nothing, and show a target that something else has written to. */
+static bool counts_agree(mf_errand *errand, bool *agree) {
+  const mf_collection *pair = &errand->pair;
+  bson_t everything = BSON_INITIALIZER;
+  *agree = false;
+  for (int exactly = 0; exactly < 2 && !*agree; exactly++) {
+    int64_t wanted, held;
+    const bson_t *query = exactly ? &everything : NULL;
+    if (!mf_count(&errand->links->source, pair->source.db, errand->from_name.text, query, 0,
+                  &wanted, &errand->err) ||
+        !mf_count(&errand->links->target, pair->target.db, errand->to_name.text, query, 0, &held,
+                  &errand->err))
+      return false;
+    *agree = wanted == held;
+  }
+  return true;
+}
+
+static bool follow_documents(tending *work) {
+  mf_errand *errand = work->errand;
+  mf_tending *asked = work->asked;
+  bool agree = !asked->rescan;
+  if (mf_keeps_order(&errand->pair)) {
+    if (agree && asked->prove && !mf_capped_agree(errand, &agree))
+      return false;
+    return agree || (mf_capped_rebuild(errand, work->kept ? work->to.end.options : work->options) &&
+                     describe_written(work));
+  }
+  if (agree && asked->may_recount && !counts_agree(errand, &agree))
+    return false;
+  asked->recounted = !agree && !asked->rescan;
+  return agree || (queue_all_keys(errand, true) && queue_all_keys(errand, false));
+}
+
+static bool follow_indexes(tending *work) {
+  mf_errand *errand = work->errand;
+  mf_collection *pair = &errand->pair;
+  bson_t *now = NULL;
+  bool ok = mf_list_indexes(&errand->links->source, &pair->source, false, &now, &errand->err);
+  if (ok && !errand->sync->skips_indexes) {
+    bson_t *wanted = work->asked->releases ? bson_copy(now) : mf_indexes_held_back(now, false);
+    ok = mf_indexes_follow(&errand->links->target, &pair->target, wanted,
+                           work->kept ? pair->indexes : NULL, &work->asked->missing, &errand->err);
+    bson_destroy(wanted);
+  }
+  bson_destroy(pair->indexes);
+  pair->indexes = now;
+  return ok;
+}
+
+static bool follow(tending *work) {
+  mf_errand *errand = work->errand;
+  if (!work->from.end.options) {
+    bool drops = work->to.end.options && is_owned(errand);
+    if (drops)
+      mf_log(MF_INFO, "%s is gone from the %s, and is dropped",
+             mf_namespace_of(&errand->pair.source).text, errand->sync->from_uri->side);
+    bool ok = !drops || drop_written(work);
+    mf_end_clear(&work->to.end);
+    remember(work);
+    return ok;
+  }
+  const mf_end *from = &work->from.end;
+  work->options =
+      work->asked->releases ? bson_copy(from->options) : mf_options_held_back(from->options);
+  if (!follow_existence(work))
+    return false;
+  remember(work);
+  bool ok = work->from.kind == MF_VIEW || (follow_documents(work) && follow_indexes(work));
+  remember(work);
+  return ok;
+}
+
+bool mf_tend(mf_errand *errand, mf_tending *asked) {
+  tending work = {errand, asked, .kept = errand->pair.target_use == MF_TARGET_KEEP};
+  bool ok = mf_describe(&errand->links->source, &errand->pair.source, &work.from, &errand->err) &&
+            describe_written(&work) && follow(&work);
+  mf_end_clear(&work.from.end);
+  mf_end_clear(&work.to.end);
+  bson_destroy(work.options);
+  return ok;
+}

@@ -1,0 +1,188 @@
+/* What is done while no sync runs: the checks before it, and a fresh start. */
+#include "internal.h"
+
+typedef struct {
+  mf_sync *sync;
+  mf_position position;
+  uint64_t now;
+} probe;
+
+static bool try_stream(void *context, size_t index, mf_links *links, mf_error *err) {
+  (void)index;
+  probe *asked = context;
+  mf_sync *sync = asked->sync;
+  mf_conn *conn = sync->back ? &links->target : &links->source;
+  if (!mf_server_mark_time(conn, sync->from, false, &asked->now, err))
+    return false;
+  if (asked->now == 0) {
+    mf_fail(err, "the %s is a cluster whose time this user cannot mark", conn->uri->side);
+    return mf_hint(err, "grant the privilege appendOplogNote, which the role clusterManager has");
+  }
+  mf_position position =
+      asked->position.time > 0 ? asked->position : (mf_position){.time = asked->now};
+  if (position.time > asked->now)
+    return mf_fail(err, "that time has not come yet on the %s", conn->uri->side);
+  mf_stream stream = {.open = false};
+  bool ok = mf_stream_next(&stream, conn, sync->from, sync->database, &position);
+  mf_stream_close(&stream);
+  *err = stream.err;
+  return ok;
+}
+
+/* From then on every majority read has all writes up to the start, so none falls between the copy
+ * and the stream. */
+static bool await_start(void *context, size_t index, mf_links *links, mf_error *err) {
+  (void)index;
+  const mf_job *job = context;
+  uint64_t time = (uint64_t)job->start_time;
+  const mf_end *any = &job->collections[0].source;
+  return mf_command(&links->source, any->db,
+                    BCON_NEW("find", BCON_UTF8(any->name), "limit", BCON_INT32(1), "singleBatch",
+                             BCON_BOOL(true), "filter", "{", "_id", "{", "$in", "[", "]", "}", "}",
+                             "readConcern", "{", "level", "majority", "afterClusterTime",
+                             BCON_TIMESTAMP(time >> 32, (uint32_t)time), "}"),
+                    NULL, err);
+}
+
+static int compare_sources(const void *a, const void *b) {
+  return mf_end_compare(*(const mf_end *const *)a, *(const mf_end *const *)b);
+}
+
+static bool can_go_back(const mf_job *job, mf_error *err) {
+  mf_roll refused = {0};
+  const mf_end **sources = bson_malloc((job->count + 1) * sizeof(const mf_end *));
+  for (size_t i = 0; i < job->count; i++) {
+    sources[i] = &job->collections[i].source;
+    if (job->collections[i].filter)
+      mf_roll_add(&refused, ", ", "%s (it has a filter)", mf_namespace_of(sources[i]).text);
+  }
+  qsort(sources, job->count, sizeof(const mf_end *), compare_sources);
+  for (size_t i = 1; i < job->count; i++)
+    if (mf_end_compare(sources[i - 1], sources[i]) == 0)
+      mf_roll_add(&refused, ", ", "%s (it has two copies)", mf_namespace_of(sources[i]).text);
+  bson_free((void *)sources);
+  return mf_roll_is_empty(&refused, "cannot sync back",
+                          "cut over without sync back, or migrate those in a job of their own",
+                          err);
+}
+
+static bool may_write(const mf_sync *sync, const char *action, mf_error *err) {
+  const mf_job *job = sync->setup.job;
+  mf_roll lacking = {0};
+  for (size_t i = 0; i < job->count; i++) {
+    const mf_collection *collection = &job->collections[i];
+    const mf_end *end = sync->back ? &collection->source : &collection->target;
+    bool needed = mf_equal(action, "collMod") ? !sync->back && mf_holds_back(collection)
+                                              : !mf_equal(action, "bypassDocumentValidation") ||
+                                                    mf_has(collection->source.options, "validator");
+    if (needed && !mf_server_allows(sync->to, end->db, end->name, action))
+      mf_roll_add(&lacking, ", ", "%s", mf_namespace_of(end).text);
+  }
+  char *lead =
+      bson_strdup_printf("to %s, the %s user lacks the privilege %s on",
+                         sync->back ? "sync back" : "follow changes", sync->to_uri->side, action);
+  bool ok = mf_roll_is_empty(
+      &lacking, lead, "grant it, or the roles readWrite and dbAdmin on those databases", err);
+  bson_free(lead);
+  return ok;
+}
+
+void mf_sync_check(const mf_sync_setup *setup, bool back, mf_findings *findings) {
+  static const char *const actions[] = {
+      "insert",    "update",         "remove",  "createIndex",
+      "dropIndex", "dropCollection", "collMod", "bypassDocumentValidation"};
+  mf_sync *sync = mf_sync_new(setup, back);
+  mf_job *job = setup->job;
+  mf_crew *crew = setup->ends->crew;
+  const char *side = sync->from_uri->side;
+  probe asked = {sync, .position.time = back || job->planned ? 0 : (uint64_t)job->start_time};
+  mf_error err;
+  bool ok = sync->from->set_name || sync->from->is_router;
+  if (!ok) {
+    mf_fail(&err, "the %s (%s) is a standalone server, which has no change streams", side,
+            sync->from_uri->hosts);
+    mf_hint(
+        &err,
+        "restart it as a one-member replica set (--replSet, then rs.initiate()), or do without %s",
+        back ? "--sync-back" : "--online");
+  }
+  ok = ok && mf_crew_each(crew, 1, try_stream, &asked, &err) &&
+       (asked.position.time == 0 || mf_crew_each(crew, job->count > 0, await_start, job, &err));
+  mf_findings_check(findings, side, ok, &err);
+  if (back)
+    mf_findings_check(findings, "collections", can_go_back(job, &err), &err);
+  for (size_t i = 0; i < MF_LENGTH(actions); i++)
+    mf_findings_check(findings, "privileges", may_write(sync, actions[i], &err), &err);
+  mf_sync_free(sync);
+}
+
+static void remove_ledger(const char *folder, bool back) {
+  char *path = mf_ledger_path(folder, back), *journal = bson_strdup_printf("%s-wal", path);
+  mf_path_remove(journal);
+  mf_path_remove(path);
+  MF_FREE(journal, path);
+}
+
+void mf_sync_forget(const char *folder) {
+  remove_ledger(folder, false);
+  remove_ledger(folder, true);
+}
+
+static bool is_in_oplog(mf_sync *sync, mf_position position, bool *there, uint64_t *now,
+                        mf_error *err) {
+  probe asked = {sync, position, 0};
+  *there = mf_crew_each(sync->setup.ends->crew, 1, try_stream, &asked, err);
+  *now = asked.now;
+  return *there || mf_history_is_lost(err);
+}
+
+static bool is_picked(const mf_sync *sync, const mf_lead *lead, const bool *picked) {
+  const mf_job *job = sync->setup.job;
+  for (size_t i = 0; picked && i < job->count; i++)
+    if (picked[i] && mf_end_compare(&job->collections[i].target,
+                                    sync->back ? &lead->pair.source : &lead->pair.target) == 0)
+      return true;
+  return !picked;
+}
+
+static bool rewind_or_rescan(mf_sync *sync, const bool *picked, bool *replays, mf_error *err) {
+  const mf_job *job = sync->setup.job;
+  mf_position start = {.time = (uint64_t)(sync->back ? job->back_time : job->start_time)};
+  bool has_position;
+  uint64_t now;
+  if (!is_in_oplog(sync, start, replays, &now, err) ||
+      !is_in_oplog(sync, sync->position, &has_position, &now, err))
+    return false;
+  if (!has_position && picked) {
+    mf_fail(err, "the oplog has lost changes of every collection, so none can be left out");
+    return mf_hint(err, "give the command without --collections");
+  }
+  for (size_t i = 0; i < sync->count; i++) {
+    mf_lead *lead = sync->leads[i];
+    bool chosen = is_picked(sync, lead, picked);
+    lead->skip_through = chosen ? 0 : BSON_MAX(lead->skip_through, sync->position.time);
+    lead->reshape |= chosen;
+    lead->rescan |= chosen && !*replays;
+    mf_ledger_put_lead(sync->ledger, lead);
+  }
+  if (*replays || !has_position)
+    mf_ledger_put_position(sync->ledger, MF_OF_CHANGES,
+                           *replays ? &start : &(mf_position){.time = now}, NULL);
+  return mf_ledger_commit(sync->ledger, err);
+}
+
+bool mf_sync_reset(const mf_sync_setup *setup, const bool *picked, bool *replays, mf_error *err) {
+  bool back = setup->job->cut_over;
+  mf_sync *sync = mf_sync_new(setup, back);
+  bool ok = mf_sync_load(sync, err);
+  if (!ok && err->code == MF_CODE_DAMAGED) {
+    mf_sync_free(sync);
+    remove_ledger(setup->folder, back);
+    sync = mf_sync_new(setup, back);
+    ok = mf_sync_load(sync, err);
+    picked = NULL;
+  }
+  ok = ok && rewind_or_rescan(sync, picked, replays, err);
+  mf_sync_free(sync);
+  return ok;
+}
