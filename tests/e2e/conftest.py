@@ -11,7 +11,7 @@ from support.ferry import Ferry  # noqa: E402
 from support.servers import ReplicaSet, Server, wait_for  # noqa: E402
 
 ARGUMENTS = (
-    *("--wiredTigerCacheSizeGB", "1", "--oplogSize", "512"),
+    *("--wiredTigerCacheSizeGB", "1"),
     *("--setParameter", "enableTestCommands=1", "--setParameter", "ttlMonitorSleepSecs=1"),
     *("--setParameter", "diagnosticDataCollectionEnabled=false"),
 )
@@ -22,7 +22,8 @@ def servers_in(folder):
     with contextlib.ExitStack() as stack:
         stack.callback(shutil.rmtree, folder)
 
-        def start(name, replica_set="rs", arguments=(), mongod=None):
+        def start(name, replica_set="rs", arguments=(), mongod=None, oplog_mb=512):
+            arguments = ("--oplogSize", str(oplog_mb), *arguments)
             server = Server(folder / name, replica_set, (*ARGUMENTS, *arguments), mongod)
             return stack.enter_context(server)
 
@@ -99,7 +100,7 @@ def locked(new_server, tmp_path):
 @pytest.fixture
 def three_members(tmp_path_factory):
     folder = tmp_path_factory.mktemp("three")
-    with ReplicaSet(folder, ARGUMENTS) as members:
+    with ReplicaSet(folder, (*ARGUMENTS, "--oplogSize", "512")) as members:
         yield members
     shutil.rmtree(folder)
 

@@ -23,7 +23,7 @@ class Run:
         streams = {"stdin": subprocess.DEVNULL, "stdout": self.files[0], "stderr": self.files[1]}
         self.process = subprocess.Popen(words, env=environment, **{**streams, **popen})
 
-    def wait(self, code=0, seconds=120):
+    def wait(self, code=0, seconds=int(os.environ.get("W", 120))):
         self.process.wait(seconds)
         self.out, self.err = (os.pread(file.fileno(), 1 << 26, 0).decode() for file in self.files)
         assert self.process.returncode == code, self.err + self.out
@@ -120,6 +120,18 @@ class Ferry:
 
     def await_state(self, state):
         return wait_for(lambda: (s := self.status()) and s["state"] == state and s, state)
+
+    def go_online(self, *flags):
+        """Starts an online job, and returns once it has caught up."""
+        before = self.log().count("has caught up")
+        run = self.start("--online", *flags)
+        wait_for(lambda: self.log().count("has caught up") > before or not run.running, "catch-up")
+        assert run.running or run.wait(None)
+        return run
+
+    def cut_over(self, run, *flags):
+        self("cutover", JOB, *flags)
+        return run.wait()
 
     def await_frame(self, condition, what):
         """The first frame of `status --watch` with an activity that meets the condition."""
