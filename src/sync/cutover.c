@@ -174,6 +174,7 @@ static bool set_fence(conductor *self) {
   if (!mark(self, true, &time))
     return false;
   sync->fence = time;
+  sync->expiries_checked = 0;
   sync->at_fence = sync->wish.forced;
   sync->frozen = false;
   return true;

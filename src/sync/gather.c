@@ -8,20 +8,22 @@ typedef struct {
   mf_links *links;
   mf_stream stream;
   int64_t saved_ms, upkept_ms;
+  bool had_events;
 } gatherer;
 
 /* An expiry looks like any delete, but the written side still shows whether the document was due.
  */
 static bool may_be_expiry(gatherer *self, mf_lead *lead, const mf_change *change,
                           const bson_iter_t *id) {
-  enum { MARGIN_MS = 1000 };
+  enum { MARGIN_MS = 1000, MOST_CHECKED = 1000 };
   mf_sync *sync = self->sync;
   bson_t due = BSON_INITIALIZER;
   if (mf_equal(change->kind, "delete"))
     mf_add_expiring(&due, lead->pair.source.options, lead->pair.indexes,
                     change->moment.ms + MARGIN_MS);
   bool may = !bson_empty(&due);
-  if (may && mf_lead_has_reached(lead, sync->fence)) {
+  if (may && !lead->rescan && mf_lead_has_applied(lead, sync->fence) &&
+      sync->expiries_checked++ < MOST_CHECKED) {
     bson_t *query = BCON_NEW("$nor", BCON_ARRAY(&due)), only;
     BSON_APPEND_DOCUMENT_BEGIN(query, "_id", &only);
     bson_append_iter(&only, "$eq", -1, id);
@@ -118,7 +120,10 @@ static int64_t absorb(gatherer *self) {
   uint64_t reached = mf_stream_reached(&self->stream, &token);
   if (!sync->at_fence)
     move_position(sync, &token, reached);
-  if (sync->events != before || mf_steady_ms() - self->saved_ms >= IDLE_SAVE_MS) {
+  /* After events, the first empty batch shows that their moment is complete. */
+  bool completes = count == 0 && self->had_events;
+  self->had_events = sync->events != before;
+  if (sync->events != before || completes || mf_steady_ms() - self->saved_ms >= IDLE_SAVE_MS) {
     mf_ledger_put_position(sync->ledger, MF_OF_CHANGES, &sync->position, NULL);
     self->saved_ms = mf_steady_ms();
   }

@@ -107,10 +107,11 @@ struct mf_sync {
   mf_cutover cutover;
   mf_cutover_wish wish;
   int64_t wanted_ms;
-  uint64_t fence;   /* 0 unless a cutover has set one */
-  bool frozen;      /* while a forced fence is being set */
-  bool at_fence;    /* reads are of the state at the fence, and later changes are left alone */
-  bool releases;    /* what was held back is being put in place */
+  uint64_t fence; /* 0 unless a cutover has set one */
+  bool frozen;    /* while a forced fence is being set */
+  bool at_fence;  /* reads are of the state at the fence, and later changes are left alone */
+  bool releases;  /* what was held back is being put in place */
+  int64_t expiries_checked;
   char *intrusion;  /* the first write after the fence */
   uint64_t guarded; /* as far as the guard has looked */
   char *alarm;      /* a write to the source that sync back did not make */
@@ -181,7 +182,8 @@ void mf_lead_ask(mf_sync *sync, mf_lead *lead, bool rescan);
 void mf_lead_add_key(mf_sync *sync, mf_lead *lead, const bson_iter_t *id, mf_moment moment);
 bool mf_lead_is_capped(const mf_lead *lead);
 bool mf_lead_is_active(const mf_sync *sync, const mf_lead *lead);
-/* Whether every change up to this time is applied. */
+/* Whether every key up to this time is applied; and whether its schema is in step too. */
+bool mf_lead_has_applied(const mf_lead *lead, uint64_t time);
 bool mf_lead_has_reached(const mf_lead *lead, uint64_t time);
 /* opening.c: loads or creates the ledger, and matches it with the job. */
 bool mf_sync_load(mf_sync *sync, mf_error *err);

@@ -106,8 +106,12 @@ bool mf_lead_is_active(const mf_sync *sync, const mf_lead *lead) {
   return sync->applies && lead->joined && !lead->foreign;
 }
 
+bool mf_lead_has_applied(const mf_lead *lead, uint64_t time) {
+  return (lead->round == 0 || lead->round_since.time > time) &&
+         (lead->open_since.time == 0 || lead->open_since.time > time);
+}
+
 bool mf_lead_has_reached(const mf_lead *lead, uint64_t time) {
-  return lead->foreign || (lead->joined && !lead->reshape && !lead->tending &&
-                           (lead->round == 0 || lead->round_since.time > time) &&
-                           (lead->open_since.time == 0 || lead->open_since.time > time));
+  return lead->foreign ||
+         (lead->joined && !lead->reshape && !lead->tending && mf_lead_has_applied(lead, time));
 }

@@ -53,7 +53,7 @@ def test_writes_during_the_copy_and_after_it_arrive(ferry, source, target, mode)
     source.client.shop.command("profile", 0)
     scans = {
         "command.find": "orders",
-        "command.filter._id.$in": {"$exists": False},
+        "command.projection": {"$exists": False},
         "nreturned": {"$gt": 50},
     }
     levels = source.client.shop.system.profile.find({**scans, "appName": {"$exists": True}})
