@@ -10,6 +10,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
+from bench.catch_up import BACKLOGS, time_catch_up
 from bench.control import time_control
 from bench.measure import Figures, fingerprint, measure
 from support.datasets import SETS, USUAL_SETS, Maker
@@ -94,6 +95,9 @@ def read_arguments():
         help="reach the target with this round trip and bandwidth",
     )
     parser.add_argument("--control", action="store_true", help="time status, set and pause instead")
+    parser.add_argument(
+        "--catch-up", nargs="*", choices=BACKLOGS, help="time these backlogs instead"
+    )
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     return parser.parse_args()
 
@@ -117,6 +121,9 @@ def main():
         os.environ["MONGOFERRY_HOME"] = str(Path(folder) / "home")
         version = source.client.server_info()["version"]
         print(f"Seed {arguments.seed}, {os.cpu_count()} cores, MongoDB {version}\n")
+        if arguments.catch_up is not None:
+            time_catch_up(source, target, arguments, chance)
+            return
         if arguments.control:
             time_control(source, target, arguments.scale, chance)
             return

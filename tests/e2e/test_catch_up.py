@@ -295,16 +295,15 @@ def roll_the_oplog(server):
     mark = server.client.admin.command("isMaster")["operationTime"]
 
     def rolled():
-        server.client.noise.noise.replace_one({}, {"pad": f"{time.time()}" * 20000}, upsert=True)
-        server.client.admin.command("fsync")
+        server.client.noise.noise.insert_one({"pad": "x" * 200_000})
         return server.client.local["oplog.rs"].find_one()["ts"] > max(mark, oldest)
 
-    wait_for(rolled, "the oplog to roll")
+    wait_for(rolled, "the oplog to roll", interval=0.1)
 
 
 @pytest.fixture
 def forgetful(new_server, ferry, target):
-    server = new_server("forgetful", oplog_mb=1)
+    server = new_server("forgetful", arguments=("--syncdelay", "1"), oplog_mb=1)
     ferry.aim(server.uri, target.uri)
     insert(server, "shop.things", [{"_id": n} for n in range(5)])
     return server

@@ -6,7 +6,7 @@ import random
 import threading
 
 from bson import Int64
-from pymongo.errors import AutoReconnect, OperationFailure
+from pymongo.errors import PyMongoError
 
 NAMES = ("a", "b", "c", "d")
 
@@ -104,7 +104,7 @@ class Workload:
         steps += [self.update_many, self.respell, self.swap_seats, self.measure] * 2
         while not self.stopping.wait(0.002):
             # Many steps do not apply, such as a rename of what is not there.
-            with contextlib.suppress(OperationFailure, AutoReconnect):
+            with contextlib.suppress(PyMongoError):
                 self.chance.choice([*steps, self.restructure])()
                 self.done += 1
 
