@@ -69,11 +69,15 @@ bson_t *mf_indexes_held_back(const bson_t *indexes, bool without_unique);
 void mf_hold_back(mf_collection *collection);
 /* Whether mf_options_follow can do it, or the collection must be made anew. */
 bool mf_options_can_become(const bson_t *actual, const bson_t *wanted, mf_kind kind);
-bool mf_options_follow(mf_conn *conn, const mf_end *actual, const bson_t *wanted, mf_error *err);
+/* Given what was wanted `before`, it changes only what has changed since. */
+bool mf_options_follow(mf_conn *conn, const mf_end *actual, const bson_t *wanted,
+                       const bson_t *before, mf_error *err);
 /* Changes and drops indexes, and lists those that are still to be built. Given `droppable`, it
- * drops none but those. */
+ * drops none but those, and unless it `replaces`, none of a wanted name. */
 bool mf_indexes_follow(mf_conn *conn, const mf_end *name, const bson_t *wanted,
-                       const bson_t *droppable, bson_t **missing, mf_error *err);
+                       const bson_t *droppable, bool replaces, bson_t **missing, mf_error *err);
+/* Those of `indexes` that `others`, which may be NULL, lacks or has in another form. */
+bson_t *mf_indexes_not_in(const bson_t *indexes, const bson_t *others);
 
 /* These give the name of an option or an index that `actual` lacks or has in another form, apart
  * from what a server owns; or NULL. The name is borrowed from `wanted`. */

@@ -11,6 +11,7 @@ typedef struct {
   const mf_options *options;
   const mf_selection *selection;
   const mf_ends *ends;
+  uint64_t source_time; /* its cluster time when this run reached it */
 } mf_sync_setup;
 
 typedef struct mf_sync mf_sync;

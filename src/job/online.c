@@ -7,8 +7,8 @@ const char mf_reason_caught_up[] =
     "it has caught up, and its next run carries what changes meanwhile";
 
 mf_sync_setup mf_sync_setup_of(mf_session *session) {
-  return (mf_sync_setup){session->paths.folder, &session->job, session->options,
-                         &session->selection, &session->ends};
+  return (mf_sync_setup){session->paths.folder, &session->job,  session->options,
+                         &session->selection,   &session->ends, session->source_time};
 }
 
 static void send_event(mf_session *session, const char *kind) {
@@ -203,6 +203,11 @@ void mf_online_answer(mf_session *session, const json_t *request, json_t *reply)
   } else if (follows && mf_equal(wish, "cutover") && job->cut_over) {
     json_object_set_new(reply, "done", json_true());
   } else if (follows && mf_equal(wish, "finish") && job->cut_over) {
+    json_t *status = mf_sync_status(session->sync);
+    if (!session->switching.ends && mf_json_number(status, "backlog") > 0)
+      mf_log(MF_WARNING, "sync back ends with %s not on the source",
+             mf_noun_label(mf_json_number(status, "backlog"), "changed document").text);
+    json_decref(status);
     session->switching.ends = true;
   } else if (follows && job->cut_over == mf_equal(wish, "rollback")) {
     answer_switch(session, request, reply);

@@ -129,8 +129,11 @@ static bson_t *change_for(const char *option, const bson_t *wanted) {
              : NULL;
 }
 
-bool mf_options_follow(mf_conn *conn, const mf_end *actual, const bson_t *wanted, mf_error *err) {
+bool mf_options_follow(mf_conn *conn, const mf_end *actual, const bson_t *wanted,
+                       const bson_t *before, mf_error *err) {
   for (const char *const *option = changeable; *option; option++) {
+    if (before && agree(before, wanted, (const char *[]){*option, NULL}, true))
+      continue;
     bson_t *one = fields_of(wanted, (const char *[]){*option, NULL}, true);
     bool differs = bson_empty(one) ? mf_has(actual->options, *option)
                                    : mf_option_not_in(one, actual->options) != NULL;
@@ -147,6 +150,14 @@ static bool find_index(const bson_t *indexes, const bson_t *like, bson_t *spec) 
     if (mf_equal(mf_get_text(spec, "name"), mf_get_text(like, "name")))
       return true;
   return false;
+}
+
+bson_t *mf_indexes_not_in(const bson_t *indexes, const bson_t *others) {
+  bson_t *rest = bson_new(), spec, other;
+  for (bson_iter_t items = mf_items(indexes); mf_next_document(&items, &spec);)
+    if (!find_index(others, &spec, &other) || !agree(&spec, &other, (const char *[]){NULL}, false))
+      mf_push(rest, bson_copy(&spec));
+  return rest;
 }
 
 static const char *const adjustable[] = {expiry, "hidden", "prepareUnique", NULL};
@@ -181,7 +192,7 @@ static bool drop_index(mf_conn *conn, const mf_end *name, const bson_t *spec, mf
 }
 
 bool mf_indexes_follow(mf_conn *conn, const mf_end *name, const bson_t *wanted,
-                       const bson_t *droppable, bson_t **missing, mf_error *err) {
+                       const bson_t *droppable, bool replaces, bson_t **missing, mf_error *err) {
   bson_t *actual = NULL, *staying = bson_new(), spec, model;
   bool ok = mf_list_indexes(conn, name, false, &actual, err);
   for (bson_iter_t items = mf_items(actual); ok && mf_next_document(&items, &spec);) {
@@ -191,7 +202,9 @@ bool mf_indexes_follow(mf_conn *conn, const mf_end *name, const bson_t *wanted,
     /* An index cannot lose its expiry, and on older servers cannot gain one. */
     bool fits = is_wanted && agree(&spec, &model, adjustable, false) &&
                 mf_has(&spec, expiry) == mf_has(&model, expiry);
-    bool goes = !fits && (!droppable || (!is_wanted && find_index(droppable, &spec, &model)));
+    bson_t listed;
+    bool goes = !fits &&
+                (!droppable || ((replaces || !is_wanted) && find_index(droppable, &spec, &listed)));
     ok = goes ? drop_index(conn, name, &spec, err)
               : !fits || adjust_index(conn, name, &spec, &model, err);
     if (!goes)

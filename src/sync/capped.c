@@ -37,6 +37,15 @@ static bool fill(mf_errand *errand, const char *draft) {
   return mf_reader_close(&reader) && ok;
 }
 
+static bool carry_indexes(mf_errand *errand, const mf_end *draft) {
+  mf_conn *to = &errand->links->target;
+  mf_collection copy = {.source = errand->pair.target, .target = *draft};
+  bool ok = mf_list_indexes(to, &errand->pair.target, false, &copy.indexes, &errand->err) &&
+            (mf_indexes_to_build(&copy) == 0 || mf_indexes_build(to, &copy, 0, 1, &errand->err));
+  bson_destroy(copy.indexes);
+  return ok;
+}
+
 /* Under another name first, so that the written side is never without its copy. */
 bool mf_capped_rebuild(mf_errand *errand, const bson_t *options) {
   mf_conn *to = &errand->links->target;
@@ -49,7 +58,7 @@ bool mf_capped_rebuild(mf_errand *errand, const bson_t *options) {
          mf_namespace_of(&errand->pair.source).text);
   bool ok = mf_drop(to, &draft, &errand->err) &&
             mf_create(to, &draft, MF_COLLECTION, options, &errand->err) &&
-            fill(errand, draft.name) &&
+            fill(errand, draft.name) && carry_indexes(errand, &draft) &&
             mf_write_command(to, "admin",
                              BCON_NEW("renameCollection", BCON_UTF8(mf_namespace_of(&draft).text),
                                       "to", BCON_UTF8(mf_namespace_of(real).text), "dropTarget",

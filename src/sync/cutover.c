@@ -57,7 +57,8 @@ static bool is_hopeless(const conductor *self, const mf_lead *lead, bool with_in
                             : NULL;
   if (trouble)
     return !mf_fail(self->err, "%s", trouble);
-  if (self->sync->fence == 0 || lead->stuck_rounds < STUCK_ROUNDS)
+  /* While the application writes, one conflict may follow another for a long time. */
+  if (lead->stuck_rounds < (self->sync->fence > 0 ? STUCK_ROUNDS : 10 * STUCK_ROUNDS))
     return false;
   mf_fail(self->err, "a unique index of %s on the %s refuses %s",
           mf_namespace_of(&lead->pair.target).text, self->sync->to_uri->side,
@@ -75,6 +76,8 @@ static bool await(conductor *self, const char *step, uint64_t time, bool with_in
       const mf_lead *lead = sync->leads[i];
       bool there =
           mf_lead_has_reached(lead, time) && !(with_indexes && (lead->missing || lead->building));
+      /* Only a forced fence can end conflicts that never stop coming. */
+      there |= self->cuts && sync->fence == 0 && lead->stuck_rounds > 2;
       if (!there && is_hopeless(self, lead, with_indexes))
         return false;
       all &= there;
@@ -174,7 +177,7 @@ static bool set_fence(conductor *self) {
   if (!mark(self, true, &time))
     return false;
   sync->fence = time;
-  sync->expiries_checked = 0;
+
   sync->at_fence = sync->wish.forced;
   sync->frozen = false;
   return true;
@@ -220,7 +223,8 @@ static bool cut(conductor *self) {
   if (!await(self, "building indexes", sync->fence, true) || !confirm_quiet(self, fenced_ms))
     return false;
   ask_for_held_back(sync, true);
-  return await(self, "letting documents expire again", sync->fence, true) && await_rest(self) &&
+  return await(self, "letting documents expire again", sync->cutover.fence, true) &&
+         await_rest(self) &&
          (!sync->wish.syncs_back ||
           (note_foreign(self) && mark(self, false, &sync->cutover.back_time))) &&
          mf_ledger_commit(sync->ledger, self->err) && may_go_on(self);
@@ -260,7 +264,8 @@ static void conduct_cutover(mf_sync *sync, mf_links *links) {
 
 /* On a live source a unique index may not come about in this run, which is no fault. */
 static bool await_builds(conductor *self, uint64_t goal) {
-  return await(self, NULL, goal, true) || await(self, NULL, goal, false);
+  return await(self, NULL, goal, true) ||
+         (strstr(self->err->message, "E11000") && await(self, NULL, goal, false));
 }
 
 static bool catch_up(conductor *self) {

@@ -11,32 +11,67 @@ typedef struct {
   bool had_events;
 } gatherer;
 
+static void note_intrusion(mf_sync *sync, const char *kind, const mf_lead *lead) {
+  if (!sync->intrusion)
+    sync->intrusion =
+        bson_strdup_printf("%s in %s", kind, mf_namespace_of(&lead->pair.source).text);
+}
+
+static bool may_be_expiry(const mf_lead *lead, const mf_change *change) {
+  return change->has_id && mf_equal(change->kind, "delete") && mf_expires(&lead->pair);
+}
+
+/* The batch's deletes after the fence, in one collection whose documents expire. */
+static bson_t *query_for_undue(gatherer *self, const mf_lead *lead) {
+  enum { MARGIN_MS = 1000 };
+  bson_t ids = BSON_INITIALIZER, due = BSON_INITIALIZER, event;
+  bson_iter_t id;
+  mf_change change;
+  uint32_t count = 0;
+  int64_t last_ms = 0;
+  for (bson_iter_t events = mf_items(&self->stream.cursor.batch);
+       mf_next_document(&events, &event);) {
+    mf_change_read(&event, &change, &id);
+    if (change.moment.time > self->sync->fence && may_be_expiry(lead, &change) &&
+        mf_equal(change.db, lead->pair.source.db) &&
+        mf_equal(change.name, lead->pair.source.name)) {
+      bson_append_iter(&ids, MF_KEY(count++), -1, &id);
+      last_ms = change.moment.ms;
+    }
+  }
+  mf_add_expiring(&due, lead->pair.source.options, lead->pair.indexes, last_ms + MARGIN_MS);
+  bson_t *query = count > 0
+                      ? BCON_NEW("_id", "{", "$in", BCON_ARRAY(&ids), "}", "$nor", BCON_ARRAY(&due))
+                      : NULL;
+  bson_destroy(&ids);
+  bson_destroy(&due);
+  return query;
+}
+
 /* An expiry looks like any delete, but the written side still shows whether the document was due.
  */
-static bool may_be_expiry(gatherer *self, mf_lead *lead, const mf_change *change,
-                          const bson_iter_t *id) {
-  enum { MARGIN_MS = 1000, MOST_CHECKED = 1000 };
+static void judge_late_deletes(gatherer *self) {
   mf_sync *sync = self->sync;
-  bson_t due = BSON_INITIALIZER;
-  if (mf_equal(change->kind, "delete"))
-    mf_add_expiring(&due, lead->pair.source.options, lead->pair.indexes,
-                    change->moment.ms + MARGIN_MS);
-  bool may = !bson_empty(&due);
-  if (may && !lead->rescan && mf_lead_has_applied(lead, sync->fence) &&
-      sync->expiries_checked++ < MOST_CHECKED) {
-    bson_t *query = BCON_NEW("$nor", BCON_ARRAY(&due)), only;
-    BSON_APPEND_DOCUMENT_BEGIN(query, "_id", &only);
-    bson_append_iter(&only, "$eq", -1, id);
-    bson_append_document_end(query, &only);
-    int64_t lasting = 0;
+  for (size_t i = 0; i < sync->count && sync->fence > 0 && !sync->at_fence && !sync->intrusion;
+       i++) {
+    const mf_lead *lead = sync->leads[i];
+    bson_t *query = !lead->foreign && mf_expires(&lead->pair) ? query_for_undue(self, lead) : NULL;
+    if (!query)
+      continue;
+    uint64_t fence = sync->fence;
+    char *db = bson_strdup(lead->pair.target.db);
+    mf_namespace name = mf_data_name(&lead->pair, &lead->pair.target);
+    mf_unlock(sync);
+    int64_t undue = 0;
     mf_error unknown;
-    mf_count(&self->links->target, lead->pair.target.db,
-             mf_data_name(&lead->pair, &lead->pair.target).text, query, 0, &lasting, &unknown);
-    may = lasting == 0;
+    mf_conn_close_if_faulty(&self->links->target);
+    bool known = mf_count(&self->links->target, db, name.text, query, 0, &undue, &unknown);
+    mf_lock(sync);
+    if ((!known || undue > 0) && sync->fence == fence)
+      note_intrusion(sync, "delete", lead);
     bson_destroy(query);
+    bson_free(db);
   }
-  bson_destroy(&due);
-  return may;
 }
 
 static void note_change(gatherer *self, mf_lead *lead, const mf_change *change,
@@ -54,10 +89,8 @@ static void note_change(gatherer *self, mf_lead *lead, const mf_change *change,
     return;
   bool late = sync->fence > 0 && change->moment.time > sync->fence;
   bool matters = !change->has_id || !sync->at_fence;
-  if (late && matters && !sync->intrusion &&
-      !(change->has_id && may_be_expiry(self, lead, change, id)))
-    sync->intrusion =
-        bson_strdup_printf("%s in %s", change->kind, mf_namespace_of(&lead->pair.source).text);
+  if (late && matters && !may_be_expiry(lead, change))
+    note_intrusion(sync, change->kind, lead);
   if (late && sync->at_fence)
     return;
   sync->events++;
@@ -177,6 +210,10 @@ static bool read_batch(gatherer *self) {
   bool ok = mf_stream_next(&self->stream, &self->links->source, sync->from, sync->database,
                            &sync->position);
   mf_lock(sync);
+  while (sync->frozen && !sync->stopping)
+    mf_sync_wait(sync, IDLE_SAVE_MS);
+  if (ok && !bson_empty(&self->stream.cursor.batch))
+    judge_late_deletes(self);
   while (sync->frozen && !sync->stopping)
     mf_sync_wait(sync, IDLE_SAVE_MS);
   return ok;

@@ -24,7 +24,7 @@ bool mf_guard_expect(mf_errand *errand, const bson_t *items, bool are_documents)
   return ok;
 }
 
-static const mf_lead *writer_of(const mf_sync *sync, const mf_change *change) {
+static mf_lead *writer_of(const mf_sync *sync, const mf_change *change) {
   mf_end name = {.db = (char *)change->db, .name = (char *)change->name};
   for (size_t i = 0; i < sync->count; i++)
     if (!sync->leads[i]->foreign && mf_end_compare(&sync->leads[i]->pair.target, &name) == 0)
@@ -32,21 +32,30 @@ static const mf_lead *writer_of(const mf_sync *sync, const mf_change *change) {
   return NULL;
 }
 
+void mf_raise_alarm(mf_sync *sync, char *message) {
+  mf_log(MF_ERROR, "%s", message);
+  bson_free(sync->alarm);
+  sync->alarm = message;
+}
+
 static void judge(mf_sync *sync, const mf_change *change, const bson_iter_t *id) {
-  if (sync->alarm || !change->has_id || !change->db || !change->name ||
+  if (!change->has_id || !change->db || !change->name ||
       mf_ledger_expects(sync->ledger, mf_id_hash(id, seed_for(change->db, change->name)),
                         change->moment.time))
     return;
-  const mf_lead *lead = writer_of(sync, change);
-  if (!lead ||
-      (mf_equal(change->kind, "delete") && (mf_expires(&lead->pair) || mf_lead_is_capped(lead))))
+  mf_lead *lead = writer_of(sync, change);
+  bool deletes = mf_equal(change->kind, "delete");
+  if (!lead || (deletes && mf_lead_is_capped(lead)))
     return;
-  sync->alarm = bson_strdup_printf("something else has written to the source: %s in %s.%s at %s",
-                                   change->kind, change->db, change->name,
-                                   mf_time_label(change->moment.ms).text);
-  mf_log_hinted(
-      MF_ERROR, sync->alarm,
-      "stop that writer; the target does not have what it wrote, and sync back may overwrite it");
+  /* The source expires by its own rules, which may be older than the target's. A document that the
+   * target still has is put back. */
+  if (deletes)
+    mf_lead_add_key(sync, lead, id, (mf_moment){1, mf_sync_clock(sync)});
+  if (!sync->alarm && !(deletes && (lead->has_expired || mf_expires(&lead->pair))))
+    mf_raise_alarm(sync,
+                   bson_strdup_printf("something else has written to the source: %s in %s.%s at %s",
+                                      change->kind, change->db, change->name,
+                                      mf_time_label(change->moment.ms).text));
 }
 
 static void look_at_batch(mf_sync *sync, const mf_stream *stream, mf_position *position,
@@ -54,7 +63,7 @@ static void look_at_batch(mf_sync *sync, const mf_stream *stream, mf_position *p
   bson_t event, token;
   bson_iter_t id;
   mf_change change;
-  bool alarmed = sync->alarm != NULL;
+
   for (bson_iter_t events = mf_items(&stream->cursor.batch); mf_next_document(&events, &event);) {
     mf_change_read(&event, &change, &id);
     judge(sync, &change, &id);
@@ -65,12 +74,13 @@ static void look_at_batch(mf_sync *sync, const mf_stream *stream, mf_position *p
     bson_destroy(position->token);
     position->token = bson_copy(&token);
   }
-  if (mf_steady_ms() - *saved_ms < SAVE_MS && alarmed == (sync->alarm != NULL))
+  if (mf_steady_ms() - *saved_ms < SAVE_MS && bson_empty(&stream->cursor.batch))
     return;
   *saved_ms = mf_steady_ms();
   mf_ledger_expire(sync->ledger, position->time);
   mf_ledger_put_position(sync->ledger, MF_OF_GUARD, position, sync->alarm);
   mf_sync_commit(sync);
+  uv_cond_broadcast(&sync->changed);
 }
 
 void mf_guard(mf_sync *sync, mf_links *links, void *hand) {

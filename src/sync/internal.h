@@ -19,6 +19,11 @@ typedef struct {
   int64_t ms;
 } mf_moment;
 
+/* How often each was asked for, so that a worker sees that it was overtaken. */
+typedef struct {
+  int64_t reshapes, rescans;
+} mf_asks;
+
 /* One collection on its way to one name. Its keys are applied in rounds: each fetch of a round
  * starts after the round's last change, and after the round before has ended. */
 typedef struct {
@@ -31,10 +36,10 @@ typedef struct {
   bool reshape, rescan;  /* its schema, or every document, is to be compared */
   uint64_t skip_through; /* changes up to this time are applied already */
 
-  int64_t changes; /* rises with each of those two, so that a worker sees that it was overtaken */
-  bool prove;      /* the last checks of a cutover are asked for */
-  bool unproven;   /* it is capped, and may be out of order */
-  bool counted;    /* a count has already had it compared afresh */
+  mf_asks asks;
+  bool prove;    /* the last checks of a cutover are asked for */
+  bool unproven; /* it is capped, and may be out of order */
+  bool counted;  /* a count has already had it compared afresh */
   bool tending, building, listed;
   int64_t keys, open_round, round; /* `round` is being applied, or is 0 */
   mf_moment open_since, round_since;
@@ -42,6 +47,7 @@ typedef struct {
   bool round_is_taken, round_failed;
   int64_t batches, round_conflicts, stuck_rounds, document_bytes;
   bool has_had_round;
+  bool has_expired; /* at some time in this run, its documents had an expiry */
   int64_t not_before_ms;
   mf_attempts attempts;
   char *error;
@@ -111,7 +117,7 @@ struct mf_sync {
   bool frozen;    /* while a forced fence is being set */
   bool at_fence;  /* reads are of the state at the fence, and later changes are left alone */
   bool releases;  /* what was held back is being put in place */
-  int64_t expiries_checked;
+
   char *intrusion;  /* the first write after the fence */
   uint64_t guarded; /* as far as the guard has looked */
   char *alarm;      /* a write to the source that sync back did not make */
@@ -239,12 +245,13 @@ mf_sink mf_errand_sink(const mf_errand *errand, const char *collection);
 /* apply.c: makes the written side hold what the other does for these _ids. It adds those that a
  * unique index refuses for now to `conflicts`. */
 bool mf_apply(mf_errand *errand, const bson_t *ids, bson_t *conflicts, mf_tally *fetched);
-/* guard.c */
+/* guard.c. The first needs the mutex, and takes over `message`. */
+void mf_raise_alarm(mf_sync *sync, char *message);
 bool mf_guard_expect(mf_errand *errand, const bson_t *items, bool are_documents);
 /* tend.c: makes the written side's schema follow, and queues all keys if need be. */
 typedef struct {
-  bool rescan, prove, releases, may_recount;
-  bool recounted;
+  bool rescan, prove, releases, may_recount, is_last;
+  bool recounted, postponed;
   bson_t *missing;
 } mf_tending;
 bool mf_tend(mf_errand *errand, mf_tending *tending);

@@ -63,12 +63,6 @@ mf_name *mf_name_of(mf_sync *sync, const char *db, const char *name) {
   mf_job found = {0};
   mf_selection_follow(sync->setup.selection, &end, sync->back, &found);
   for (size_t i = 0; i < found.count; i++) {
-    bool clashes = is_written(sync, &found.collections[i].target);
-    if (clashes)
-      mf_log(MF_WARNING, "%s is not followed, since another collection goes to its name",
-             mf_namespace_of(&end).text);
-    if (clashes)
-      continue;
     mf_lead *lead = mf_lead_add(sync, &found.collections[i]);
     lead->joined = true;
     *MF_PUSH(entry->leads, entry->count) = lead;
@@ -80,7 +74,8 @@ mf_name *mf_name_of(mf_sync *sync, const char *db, const char *name) {
 
 void mf_lead_ask(mf_sync *sync, mf_lead *lead, bool rescan) {
   bool is_saved = lead->reshape && (lead->rescan || !rescan);
-  lead->changes++;
+  lead->asks.reshapes++;
+  lead->asks.rescans += rescan;
   lead->reshape = true;
   lead->rescan |= rescan;
   if (!is_saved)

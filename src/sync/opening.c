@@ -114,9 +114,12 @@ static bool turn_leads_round(mf_sync *sync, mf_error *err) {
     mf_end from = lead->pair.target;
     lead->pair.target = lead->pair.source;
     lead->pair.source = from;
-    /* A target that the user prepared has its own schema, which the source is not to take over. */
-    if (lead->pair.target_use != MF_TARGET_KEEP)
-      lead->pair.target_use = MF_TARGET_CREATE;
+    /* A target that the user prepared has indexes of its own, which the first look takes as given.
+     */
+    if (lead->pair.target_use == MF_TARGET_KEEP) {
+      bson_destroy(lead->pair.indexes);
+      lead->pair.indexes = NULL;
+    }
     lead->keys = 0;
     lead->skip_through = 0;
     mf_ledger_put_lead(sync->ledger, lead);
@@ -142,7 +145,10 @@ bool mf_sync_load(mf_sync *sync, mf_error *err) {
     mf_ledger_load_leads(sync->ledger, &sync->leads, &sync->count, &sync->turn);
   else if (!mf_ledger_commit(sync->ledger, err) || !begin_ledger(sync, err))
     return false;
-  if (!sync->back)
+  /* What a killed run was writing has landed by now, or never will. */
+  if (sync->back)
+    mf_ledger_expect_until(sync->ledger, 0, sync->setup.source_time);
+  else
     match_job(sync);
   sync->seen = sync->position.time;
   sync->newest = BSON_MAX(sync->position.time, mf_token_time(sync->position.token));

@@ -99,11 +99,15 @@ typedef struct {
   mf_lead *lead;
 } entry;
 
+static bool is_present(const mf_lead *lead) {
+  return !lead->foreign && (lead->pair.source.options || lead->error);
+}
+
 static void add_unlisted(mf_sync *sync, mf_store *store) {
   mf_job *job = sync->setup.job;
   for (size_t i = 0; i < sync->count; i++) {
     mf_lead *lead = sync->leads[i];
-    if (lead->listed || lead->foreign || (!lead->pair.source.options && !lead->error))
+    if (lead->listed || !is_present(lead))
       continue;
     mf_collection *added = MF_PUSH(job->collections, job->count);
     *added =
@@ -125,7 +129,7 @@ static void mirror(mf_sync *sync, mf_store *store) {
   size_t count = 0, kept = 0;
   for (size_t i = 0; i < sync->count; i++) {
     sync->leads[i]->listed = false;
-    if (!sync->leads[i]->foreign)
+    if (is_present(sync->leads[i]))
       entries[count++] = (entry){target_of(sync, sync->leads[i]), sync->leads[i]};
   }
   qsort(entries, count, sizeof(entry), compare_leads);
@@ -133,7 +137,7 @@ static void mirror(mf_sync *sync, mf_store *store) {
     mf_collection *collection = &job->collections[i];
     const entry *found = bsearch(&(entry){.target = &collection->target}, entries, count,
                                  sizeof(entry), compare_leads);
-    if (!found || (!found->lead->pair.source.options && !found->lead->error)) {
+    if (!found) {
       mf_store_forget_collection(store, collection);
       mf_collection_clear(collection);
       continue;

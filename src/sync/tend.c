@@ -9,6 +9,7 @@ typedef struct {
   mf_listed from, to;
   bson_t *options; /* that the written side should have now */
   bool kept;       /* the user prepared it, with a schema of its own */
+  bool made;       /* just now */
 } tending;
 
 static bool describe_written(tending *work) {
@@ -21,6 +22,15 @@ static bool is_owned(const mf_errand *errand) {
   bool owned = errand->lead->owned;
   mf_unlock(errand->sync);
   return owned;
+}
+
+static bool has_other_owner(const mf_errand *errand) {
+  const mf_sync *sync = errand->sync;
+  for (size_t i = 0; i < sync->count; i++)
+    if (sync->leads[i]->owned &&
+        mf_end_compare(&sync->leads[i]->pair.target, &errand->pair.target) == 0)
+      return true;
+  return false;
 }
 
 /* Saved before anything is created, so that a resume knows the collection for ours. */
@@ -42,9 +52,12 @@ static bool claim(tending *work) {
         "drop or rename that collection, or take this one out with: mongoferry job collections");
   }
   mf_lock(sync);
-  errand->lead->owned = true;
+  bool ok =
+      !has_other_owner(errand) || mf_fail(&errand->err, "another collection goes to %s already",
+                                          mf_namespace_of(&errand->pair.target).text);
+  errand->lead->owned = ok;
   mf_ledger_put_lead(sync->ledger, errand->lead);
-  bool ok = mf_ledger_commit(sync->ledger, &errand->err);
+  ok = ok && mf_ledger_commit(sync->ledger, &errand->err);
   mf_unlock(sync);
   return ok;
 }
@@ -60,11 +73,26 @@ static bool drop_written(tending *work) {
 static bool must_be_made_anew(const tending *work, bool replaced) {
   if (work->from.kind != work->to.kind)
     return true;
-  if (work->kept && !replaced)
+  if (work->from.kind == MF_VIEW)
+    return !mf_options_can_become(work->to.end.options, work->options, MF_VIEW);
+  if ((work->kept || work->errand->sync->back) && !replaced)
     return false;
   /* In place, what the two have in common stays while the rest is mended. */
-  return (replaced && !work->errand->sync->in_place) ||
-         !mf_options_can_become(work->to.end.options, work->options, work->from.kind);
+  const bson_t *actual = work->to.end.options;
+  if (replaced)
+    return !work->errand->sync->in_place || mf_option_not_in(actual, work->options) ||
+           mf_option_not_in(work->options, actual);
+  return !mf_options_can_become(actual, work->options, work->from.kind);
+}
+
+/* A side with a schema of its own takes over only what has changed since this; else NULL. An expiry
+ * that is held back, or let go, counts as changed. */
+static bson_t *options_before(const tending *work) {
+  const mf_errand *errand = work->errand;
+  const bson_t *seen = errand->pair.source.options;
+  if (errand->sync->back)
+    return bson_copy(seen);
+  return !work->kept ? NULL : work->asked->releases ? mf_options_held_back(seen) : bson_copy(seen);
 }
 
 static bool follow_existence(tending *work) {
@@ -80,15 +108,17 @@ static bool follow_existence(tending *work) {
   if (replaced)
     mf_log(MF_INFO, "%s is new or was replaced, and is copied",
            mf_namespace_of(&pair->source).text);
-  if (!work->to.end.options)
+  work->made = !work->to.end.options;
+  if (work->made)
     return mf_create(&errand->links->target, &pair->target, work->from.kind, work->options,
                      &errand->err) &&
            describe_written(work);
-  bool changed = mf_option_not_in(pair->source.options, work->from.end.options) ||
-                 mf_option_not_in(work->from.end.options, pair->source.options);
-  return (work->kept && !changed && !mf_has(work->from.end.options, "expireAfterSeconds")) ||
-         (mf_options_follow(&errand->links->target, &work->to.end, work->options, &errand->err) &&
-          describe_written(work));
+  bson_t *before = replaced ? NULL : options_before(work);
+  bool ok = mf_options_follow(&errand->links->target, &work->to.end, work->options, before,
+                              &errand->err) &&
+            describe_written(work);
+  bson_destroy(before);
+  return ok;
 }
 
 static void take_over(mf_end *end, const mf_end *seen) {
@@ -153,8 +183,10 @@ static bool follow_documents(tending *work) {
   if (mf_keeps_order(&errand->pair)) {
     if (agree && asked->prove && !mf_capped_agree(errand, &agree))
       return false;
-    return agree || (mf_capped_rebuild(errand, work->kept ? work->to.end.options : work->options) &&
-                     describe_written(work));
+    return agree ||
+           (mf_capped_rebuild(errand, work->kept || errand->sync->back ? work->to.end.options
+                                                                       : work->options) &&
+            describe_written(work));
   }
   if (agree && asked->may_recount && !counts_agree(errand, &agree))
     return false;
@@ -162,15 +194,54 @@ static bool follow_documents(tending *work) {
   return agree || (queue_all_keys(errand, true) && queue_all_keys(errand, false));
 }
 
+/* The source keeps whatever the application has not itself changed on the target. In `now`, what is
+ * still to be built gets a mark, so that it counts as changed until it is there. */
+static bool follow_index_changes(tending *work, bson_t **now) {
+  mf_errand *errand = work->errand;
+  const bson_t *seen = errand->pair.indexes ? errand->pair.indexes : *now;
+  bson_t *come = mf_indexes_not_in(*now, work->made ? NULL : seen),
+         *gone = mf_indexes_not_in(seen, *now);
+  bool ok = mf_indexes_follow(&errand->links->target, &errand->pair.target, come, gone, true,
+                              &work->asked->missing, &errand->err);
+  bson_t *settled = mf_indexes_not_in(*now, work->asked->missing);
+  bson_t spec;
+  for (bson_iter_t each = mf_items(work->asked->missing); mf_next_document(&each, &spec);) {
+    bson_t *marked = bson_copy(&spec);
+    BSON_APPEND_BOOL(marked, "unbuilt", true);
+    mf_push(settled, marked);
+  }
+  bson_destroy(*now);
+  *now = settled;
+  bson_destroy(come);
+  bson_destroy(gone);
+  return ok;
+}
+
+static bool has_no_unfinished_index(mf_errand *errand, const bson_t *finished) {
+  bson_t *all = NULL;
+  bool ok =
+      mf_list_indexes(&errand->links->source, &errand->pair.source, true, &all, &errand->err) &&
+      (bson_count_keys(all) <= bson_count_keys(finished) ||
+       mf_fail(&errand->err, "an index is still being built on the %s",
+               errand->sync->from_uri->side));
+  bson_destroy(all);
+  return ok;
+}
+
 static bool follow_indexes(tending *work) {
   mf_errand *errand = work->errand;
   mf_collection *pair = &errand->pair;
+  bool follows = !errand->sync->skips_indexes;
   bson_t *now = NULL;
-  bool ok = mf_list_indexes(&errand->links->source, &pair->source, false, &now, &errand->err);
-  if (ok && !errand->sync->skips_indexes) {
+  bool ok = mf_list_indexes(&errand->links->source, &pair->source, false, &now, &errand->err) &&
+            (!follows || !work->asked->is_last || has_no_unfinished_index(errand, now));
+  if (ok && follows && errand->sync->back) {
+    ok = follow_index_changes(work, &now);
+  } else if (ok && follows) {
     bson_t *wanted = work->asked->releases ? bson_copy(now) : mf_indexes_held_back(now, false);
     ok = mf_indexes_follow(&errand->links->target, &pair->target, wanted,
-                           work->kept ? pair->indexes : NULL, &work->asked->missing, &errand->err);
+                           work->kept ? pair->indexes : NULL, false, &work->asked->missing,
+                           &errand->err);
     bson_destroy(wanted);
   }
   bson_destroy(pair->indexes);
@@ -178,18 +249,48 @@ static bool follow_indexes(tending *work) {
   return ok;
 }
 
-static bool follow(tending *work) {
+/* Whether the old name's copy may go, now that its documents are under `heir` on the other side. */
+static bool may_give_way(tending *work, const mf_end *heir) {
+  mf_sync *sync = work->errand->sync;
+  mf_lock(sync);
+  const mf_name *name = mf_name_of(sync, heir->db, heir->name);
+  const mf_lead *lead = name->count > 0 ? name->leads[0] : NULL;
+  bool copied = lead && !lead->reshape && !lead->tending &&
+                mf_equal(lead->pair.source.uuid, heir->uuid) && mf_lead_has_applied(lead, 1);
+  work->asked->postponed = lead && !copied;
+  if (!lead)
+    mf_raise_alarm(sync, bson_strdup_printf("%s was renamed to %s on the target, which is not "
+                                            "synced back; the source keeps the old one",
+                                            mf_namespace_of(&work->errand->pair.source).text,
+                                            heir->name));
+  mf_unlock(sync);
+  return copied;
+}
+
+/* The source is the only fallback, so after a rename it keeps the old name until it has the new. */
+static bool follow_absence(tending *work) {
   mf_errand *errand = work->errand;
-  if (!work->from.end.options) {
-    bool drops = work->to.end.options && is_owned(errand);
-    if (drops)
-      mf_log(MF_INFO, "%s is gone from the %s, and is dropped",
-             mf_namespace_of(&errand->pair.source).text, errand->sync->from_uri->side);
-    bool ok = !drops || drop_written(work);
-    mf_end_clear(&work->to.end);
-    remember(work);
-    return ok;
-  }
+  const mf_end *was = &errand->pair.source;
+  bool drops = work->to.end.options && is_owned(errand), ok = true;
+  mf_catalog others = {0};
+  if (drops && errand->sync->back && was->uuid)
+    ok = mf_catalog_add(&others, &errand->links->source, was->db, &errand->err);
+  for (size_t i = 0; ok && drops && i < others.count; i++)
+    if (mf_equal(others.items[i].end.uuid, was->uuid))
+      drops = may_give_way(work, &others.items[i].end);
+  mf_catalog_clear(&others);
+  if (ok && drops)
+    mf_log(MF_INFO, "%s is gone from the %s, and is dropped", mf_namespace_of(was).text,
+           errand->sync->from_uri->side);
+  ok = ok && (!drops || drop_written(work));
+  mf_end_clear(&work->to.end);
+  remember(work);
+  return ok;
+}
+
+static bool follow(tending *work) {
+  if (!work->from.end.options)
+    return follow_absence(work);
   const mf_end *from = &work->from.end;
   work->options =
       work->asked->releases ? bson_copy(from->options) : mf_options_held_back(from->options);

@@ -109,6 +109,10 @@ void mf_sync_check(const mf_sync_setup *setup, bool back, mf_findings *findings)
   ok = ok && mf_crew_each(crew, 1, try_stream, &asked, &err) &&
        (asked.position.time == 0 || mf_crew_each(crew, job->count > 0, await_start, job, &err));
   mf_findings_check(findings, side, ok, &err);
+  if (back && sync->skips_indexes)
+    mf_findings_add(findings, MF_ERROR, "options",
+                    "sync back cannot go with --skip-indexes: the target would take what the "
+                    "source's unique indexes refuse");
   if (back)
     mf_findings_check(findings, "collections", can_go_back(job, &err), &err);
   for (size_t i = 0; i < MF_LENGTH(actions); i++)

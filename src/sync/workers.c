@@ -91,14 +91,16 @@ static void abandon_round(mf_lead *lead) {
   lead->round = 0;
 }
 
-static void adopt(mf_sync *sync, mf_errand *errand, mf_tending *asked, int64_t changes,
+static void adopt(mf_sync *sync, mf_errand *errand, mf_tending *asked, mf_asks before,
                   int64_t closed_round) {
   mf_lead *lead = errand->lead;
   sync->list_is_stale |=
       !lead->pair.source.options != !errand->pair.source.options || !lead->listed;
+  lead->has_expired |= mf_expires(&lead->pair);
   mf_collection_clear(&lead->pair);
   lead->pair = mf_collection_copy(&errand->pair);
-  lead->owned &= lead->pair.source.options != NULL;
+  /* A build that is under way may create the collection once more. */
+  lead->owned &= lead->pair.source.options != NULL || lead->building;
   if (!lead->pair.source.options || lead->pair.kind == MF_VIEW)
     lead->keys -= mf_ledger_drop_rounds(sync->ledger, lead, closed_round);
   if (lead->keys == 0) {
@@ -109,10 +111,10 @@ static void adopt(mf_sync *sync, mf_errand *errand, mf_tending *asked, int64_t c
     mf_log(MF_WARNING, "%s has another number of documents on the %s, so all are compared",
            mf_namespace_of(&lead->pair.source).text, sync->to_uri->side);
   lead->counted |= asked->recounted;
-  lead->unproven &= !asked->prove;
+  lead->unproven &= !asked->prove || lead->keys > 0;
   lead->has_had_round &= !asked->rescan;
-  lead->reshape = lead->changes != changes;
-  lead->rescan &= lead->reshape;
+  lead->reshape = lead->asks.reshapes != before.reshapes;
+  lead->rescan = lead->asks.rescans != before.rescans;
   lead->prove &= lead->reshape;
   bson_destroy(lead->missing);
   lead->missing = asked->missing && !bson_empty(asked->missing) ? bson_copy(asked->missing) : NULL;
@@ -122,15 +124,21 @@ static void adopt(mf_sync *sync, mf_errand *errand, mf_tending *asked, int64_t c
 static bool may_recount(const mf_sync *sync, const mf_lead *lead) {
   return lead->prove && !lead->counted && !sync->back && !sync->at_fence && sync->fence > 0 &&
          !lead->pair.filter && !mf_expires(&lead->pair) && !sync->from->is_router &&
-         !sync->to->is_router && !mf_option_on(sync->setup.options, MF_OPT_SYNC_ONLY);
+         !sync->to->is_router &&
+         (sync->wish.syncs_back || !mf_option_on(sync->setup.options, MF_OPT_SYNC_ONLY));
 }
 
 static void tend(mf_hand *hand, mf_links *links, mf_lead *lead) {
   mf_sync *sync = hand->sync;
   abandon_round(lead);
-  int64_t changes = lead->changes, closed_round = lead->open_round++;
-  mf_tending asked = {lead->rescan, lead->prove && lead->unproven, sync->releases || sync->back,
-                      may_recount(sync, lead), .missing = NULL};
+  mf_asks before = lead->asks;
+  int64_t closed_round = lead->open_round++;
+  mf_tending asked = {lead->rescan,
+                      lead->prove && lead->unproven,
+                      sync->releases || sync->back,
+                      may_recount(sync, lead),
+                      lead->prove && sync->fence > 0,
+                      .missing = NULL};
   mf_errand errand = begin_errand(hand, links, lead,
                                   lead->rescan ? "listing its documents, to copy it again"
                                                : "comparing options and indexes");
@@ -139,8 +147,10 @@ static void tend(mf_hand *hand, mf_links *links, mf_lead *lead) {
   bool ok = mf_tend(&errand, &asked);
   mf_lock(sync);
   lead->tending = false;
-  if (ok)
-    adopt(sync, &errand, &asked, changes, closed_round);
+  if (ok && asked.postponed)
+    lead->not_before_ms = mf_steady_ms() + IDLE_MS / 4;
+  else if (ok)
+    adopt(sync, &errand, &asked, before, closed_round);
   else
     note_fault(hand, &errand);
   bson_destroy(asked.missing);
@@ -283,7 +293,7 @@ void mf_work_leads(mf_sync *sync, mf_links *links, void *hand) {
 /* A unique index can be built only at a moment when the keys in flight leave no false duplicate. */
 static void build(mf_hand *hand, mf_links *links, mf_lead *lead) {
   mf_sync *sync = hand->sync;
-  int64_t changes = lead->changes;
+  int64_t reshapes = lead->asks.reshapes;
   mf_errand errand = begin_errand(hand, links, lead, "building indexes");
   bson_destroy(errand.pair.indexes);
   errand.pair.indexes = bson_copy(lead->missing);
@@ -292,7 +302,8 @@ static void build(mf_hand *hand, mf_links *links, mf_lead *lead) {
   bool ok = mf_indexes_build(&links->target, &errand.pair, 0, 1, &errand.err);
   mf_lock(sync);
   lead->building = false;
-  if (lead->changes != changes || lead->tending) {
+  /* In sync back an index counts as seen only once it has been found on both sides. */
+  if (lead->asks.reshapes != reshapes || lead->tending || (ok && sync->back)) {
     mf_lead_ask(sync, lead, false);
   } else if (ok) {
     bson_destroy(lead->missing);

@@ -1,6 +1,7 @@
 """Ending an online job: cutover, sync back, rollback and finish."""
 
 import contextlib
+import datetime
 import json
 import os
 import threading
@@ -9,7 +10,16 @@ import time
 import pytest
 
 from support.accounts import uri
-from support.compare import assert_all_copied, collection, documents, insert, listing, namespaces
+from support.compare import (
+    assert_all_copied,
+    collection,
+    command,
+    documents,
+    indexes,
+    insert,
+    listing,
+    namespaces,
+)
 from support.faults import load, slowed
 from support.ferry import JOB
 from support.servers import wait_for
@@ -217,3 +227,58 @@ def test_collections_are_added_to_and_removed_from_an_online_job(ferry, source, 
     ferry.cut_over(run)
     counts = {name: len(documents(target, name)) for name in namespaces(target)}
     assert counts == {"shop.kept": 2, "shop.removed": 1, "other.added": 2}
+
+
+def test_sync_back_leaves_the_sources_own_schema_alone(ferry, source, target):
+    command(source, "shop.people", "create", validator={"email": {"$exists": True}})
+    collection(source, "shop.people").create_index("email", unique=True)
+    collection(target, "shop.people").create_index("email", unique=True, name="by_email")
+    collection(target, "shop.people").create_index("at", expireAfterSeconds=0)
+    insert(source, "shop.people", [{"email": "a"}])
+    run = ferry.go_online("--sync-back")
+    ferry("cutover", JOB)
+    wait_for(lambda: ferry.log().count("has caught up") == 2, "sync back")
+    collection(source, "shop.people").create_index("dba")
+    collection(target, "shop.people").create_index("new")
+    command(target, "shop.people", "collMod", validationAction="warn")
+    ferry("rollback", JOB)
+    run.wait()
+    assert sorted(indexes(source, "shop.people")) == ["_id_", "dba_1", "email_1", "new_1"]
+    options = listing(source, "shop.people")["options"]
+    assert ("validator" in options, options["validationAction"]) == (True, "warn")
+
+
+def test_the_source_keeps_a_renamed_collection_until_it_has_the_new_one(
+    ferry, source, target, online
+):
+    ferry("cutover", JOB, "--sync-back")
+    with slowed(source, milliseconds=1500) as hits:
+        target.client.shop.left.rename("moved")
+        wait_for(hits, "the copy under the new name")
+        time.sleep(0.5)
+        assert len(documents(source, "shop.left")) == 1
+    ferry("rollback", JOB)
+    online.wait()
+    assert_all_copied(target, source)
+
+
+def test_a_rename_out_of_the_job_drops_nothing_on_the_source(ferry, source, target):
+    insert(source, "shop.things", [{}])
+    ferry.go_online("--collections", "shop.things")
+    ferry("cutover", JOB, "--sync-back")
+    target.client.shop.things.rename("elsewhere")
+    assert "is not synced back" in ferry("rollback", JOB, code=1).err
+    assert len(documents(source, "shop.things")) == 1
+
+
+def test_what_the_source_expired_by_an_older_rule_is_put_back(ferry, source, target):
+    collection(source, "shop.sessions").create_index("at", expireAfterSeconds=6)
+    insert(source, "shop.sessions", [{"at": datetime.datetime.utcnow()}])
+    ferry.go_online("--sync-back")
+    ferry("cutover", JOB)
+    ferry("pause", JOB)
+    collection(target, "shop.sessions").drop_index("at_1")
+    wait_for(lambda: not documents(source, "shop.sessions"), "the expiry")
+    ferry.go_online()
+    ferry("rollback", JOB)
+    assert len(documents(source, "shop.sessions")) == 1
