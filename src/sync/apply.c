@@ -60,9 +60,10 @@ static mark *find_mark(const marks *list, const bson_iter_t *id) {
 typedef struct {
   mf_errand *errand;
   mf_sink *sink;
-  marks wanted, held; /* on the side that is read, and on the one that is written */
-  bson_t *surplus, *changed;
-  uint32_t surplus_count, changed_count;
+  marks wanted, held;        /* on the side that is read, and on the one that is written */
+  bson_t *present, *surplus; /* the _ids that the written side has, and those that must go */
+  bson_t *changed;
+  uint32_t present_count, surplus_count, changed_count;
 } comparison;
 
 typedef bool visitor(comparison *both, const bson_t *document, const bson_iter_t *id);
@@ -90,6 +91,7 @@ static bool note_wanted(comparison *both, const bson_t *document, const bson_ite
 }
 
 static bool note_held(comparison *both, const bson_t *document, const bson_iter_t *id) {
+  bson_append_iter(both->present, MF_KEY(both->present_count++), -1, id);
   if (find_mark(&both->wanted, id))
     add_mark(&both->held, id)->content = XXH3_128bits(bson_get_data(document), document->len);
   else
@@ -159,8 +161,9 @@ static void put_in_order(comparison *both, const bson_t *ids) {
 
 static bool delete_surplus(comparison *both) {
   bson_t *query = query_for(both->surplus);
-  bool ok = both->surplus_count == 0 || (mf_guard_expect(both->errand, both->surplus, false) &&
-                                         mf_sink_delete(both->sink, query, &both->errand->err));
+  /* Any of them may yet give way to an equal _id, which the guard would see as a write to it. */
+  bool ok = mf_guard_expect(both->errand, both->present, false) &&
+            (both->surplus_count == 0 || mf_sink_delete(both->sink, query, &both->errand->err));
   bson_destroy(query);
   return ok;
 }
@@ -169,7 +172,8 @@ static bool delete_surplus(comparison *both) {
  * be equal to one that comes. */
 static bool mend_in_place(mf_errand *errand, const bson_t *ids, const bson_t *query, mf_sink *sink,
                           mf_tally *fetched) {
-  comparison both = {errand, sink, .surplus = bson_new(), .changed = bson_new()};
+  comparison both = {errand, sink, .present = bson_new(), .surplus = bson_new(),
+                     .changed = bson_new()};
   bool ok = visit(&both, true, query, note_wanted, NULL);
   sort_marks(&both.wanted);
   ok = ok && visit(&both, false, query, note_held, NULL) && delete_surplus(&both);
@@ -180,6 +184,7 @@ static bool mend_in_place(mf_errand *errand, const bson_t *ids, const bson_t *qu
     put_in_order(&both, ids);
   /* What was found right may be an earlier try's, which a majority has yet to confirm. */
   ok = ok && write_changed(&both) && mf_sink_confirm(sink, &errand->err);
+  bson_destroy(both.present);
   bson_destroy(both.surplus);
   bson_destroy(both.changed);
   MF_FREE(both.wanted.items, both.held.items);

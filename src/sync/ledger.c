@@ -11,7 +11,8 @@ static const char tables[] =
     "CREATE TABLE IF NOT EXISTS leads (id INTEGER PRIMARY KEY, body BLOB);"
     "CREATE TABLE IF NOT EXISTS keys (lead INTEGER, round INTEGER, turn INTEGER, id BLOB,"
     " PRIMARY KEY (lead, round, turn, id)) WITHOUT ROWID;"
-    "CREATE TABLE IF NOT EXISTS expected (hash INTEGER PRIMARY KEY, until INTEGER);"
+    "CREATE TABLE IF NOT EXISTS expected (hash INTEGER, until INTEGER, PRIMARY KEY (hash, until))"
+    " WITHOUT ROWID;"
     "CREATE INDEX IF NOT EXISTS expected_until ON expected (until); PRAGMA user_version = 1";
 
 typedef enum {
@@ -47,7 +48,8 @@ static const char *const statements[STATEMENT_COUNT] = {
                    "(turn, id) <= (?, ?)"),
     [DROP_ROUNDS] = "DELETE FROM keys WHERE lead = ? AND round <= ?",
     [EXPECT] = "REPLACE INTO expected VALUES (?, ?)",
-    [EXPECT_UNTIL] = "UPDATE expected SET until = ?2 WHERE until < 0 AND ?1 IN (0, until)",
+    [EXPECT_UNTIL] =
+        ("UPDATE OR REPLACE expected SET until = ?2 WHERE until < 0 AND ?1 IN (0, until)"),
     [EXPECTS] = "SELECT 1 FROM expected WHERE hash = ? AND (until < 0 OR until >= ?)",
     [EXPIRE] = "DELETE FROM expected WHERE until BETWEEN 0 AND ?",
 };

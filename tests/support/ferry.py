@@ -23,7 +23,7 @@ class Run:
         streams = {"stdin": subprocess.DEVNULL, "stdout": self.files[0], "stderr": self.files[1]}
         self.process = subprocess.Popen(words, env=environment, **{**streams, **popen})
 
-    def wait(self, code=0, seconds=int(os.environ.get("W", 120))):
+    def wait(self, code=0, seconds=120):
         self.process.wait(seconds)
         self.out, self.err = (os.pread(file.fileno(), 1 << 26, 0).decode() for file in self.files)
         assert self.process.returncode == code, self.err + self.out

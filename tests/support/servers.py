@@ -31,7 +31,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_for(condition, what, seconds=int(os.environ.get("W", 60)), interval=0.01):
+def wait_for(condition, what, seconds=60, interval=0.01):
     """Returns the first true result of condition()."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
