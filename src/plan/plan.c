@@ -293,9 +293,9 @@ static void check_privileges_of_rules(const mf_selection *selection, const mf_op
     const mf_rule *rule = &selection->rules[i];
     if (!rule->excludes && !strchr(rule->db, '*'))
       *MF_PUSH(asked.collections, asked.count) =
-          (mf_collection){.source = {rule->db, rule->name},
-                          .target = {rule->target_db ? rule->target_db : rule->db,
-                                     rule->target_name ? rule->target_name : rule->name}};
+          (mf_collection){.source = {.db = rule->db, .name = rule->name},
+                          .target = {.db = rule->target_db ? rule->target_db : rule->db,
+                                     .name = rule->target_name ? rule->target_name : rule->name}};
   }
   mf_check_privileges(&asked, options, ends, findings);
   bson_free(asked.collections);

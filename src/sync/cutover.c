@@ -197,7 +197,7 @@ static bool confirm_quiet(conductor *self, int64_t fenced_ms) {
   sync->cutover.step = "checking that nothing writes any more";
   while (!sync->at_fence && mf_steady_ms() - fenced_ms < QUIET_MS && may_go_on(self))
     mf_sync_wait(sync, LOOK_MS);
-  uint64_t now, written;
+  uint64_t now = 0, written = 0;
   if (!mark(self, true, &now) || (sync->back && !mark(self, false, &written)))
     return false;
   while ((sync->seen < now || (sync->back && sync->guarded < written)) && may_go_on(self))

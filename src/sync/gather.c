@@ -4,9 +4,9 @@
 enum { IDLE_SAVE_MS = 2000, UPKEEP_MS = 5000, FEW_EVENTS = 2000 };
 
 typedef struct {
+  mf_stream stream;
   mf_sync *sync;
   mf_links *links;
-  mf_stream stream;
   int64_t saved_ms, upkept_ms;
   bool had_events;
 } gatherer;

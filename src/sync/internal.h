@@ -74,7 +74,7 @@ typedef struct mf_ledger mf_ledger;
 typedef struct {
   mf_sync *sync;
   uv_thread_t thread;
-  void (*run)(mf_sync *sync, mf_links *links, void *self);
+  void (*run)(mf_sync *sync, mf_links *links, void *hand);
   const mf_lead *lead; /* that it is working on, or NULL */
   const char *doing;
   int64_t began_ms, documents;
@@ -217,11 +217,11 @@ typedef struct {
 void mf_change_read(const bson_t *event, mf_change *change, bson_iter_t *id);
 
 /* The threads. Each is called, and returns, with the mutex held. In `links`, source is "from". */
-void mf_gather(mf_sync *sync, mf_links *links, void *self);
-void mf_work_leads(mf_sync *sync, mf_links *links, void *self);
-void mf_build_indexes(mf_sync *sync, mf_links *links, void *self);
-void mf_conduct(mf_sync *sync, mf_links *links, void *self);
-void mf_guard(mf_sync *sync, mf_links *links, void *self);
+void mf_gather(mf_sync *sync, mf_links *links, void *hand);
+void mf_work_leads(mf_sync *sync, mf_links *links, void *hand);
+void mf_build_indexes(mf_sync *sync, mf_links *links, void *hand);
+void mf_conduct(mf_sync *sync, mf_links *links, void *hand);
+void mf_guard(mf_sync *sync, mf_links *links, void *hand);
 
 /* A worker's own view of a lead, for the time that it holds no lock. */
 typedef struct {

@@ -26,7 +26,7 @@ static mf_errand begin_errand(mf_hand *hand, mf_links *links, mf_lead *lead, con
                       sync->at_fence ? sync->fence : sync->newest,
                       sync->at_fence,
                       ++sync->turn,
-                      .err = {{0}}};
+                      .err = {.code = 0}};
   errand.pair.estimated_bytes = lead->document_bytes;
   return errand;
 }

@@ -61,13 +61,12 @@ def replay(source, target, since, until):
     items = target.client.replayed.items.with_options(write_concern=WriteConcern("majority"))
     watched = source.client.live.items.with_options(codec_options=RAW)
     with watched.watch(full_document="updateLookup", start_at_operation_time=since) as stream:
-        latest, seen = {}, 0
-        for event in stream:
+        latest = {}
+        for seen, event in enumerate(stream, 1):
             key, document = event["documentKey"], event.get("fullDocument")
             latest[key.raw] = (
                 DeleteOne(key) if document is None else ReplaceOne(key, document, True)
             )
-            seen += 1
             ended = seen == until
             if seen % 1000 == 0 or ended:
                 items.bulk_write(list(latest.values()), ordered=False)
@@ -154,8 +153,6 @@ def time_catch_up(source, target, arguments, chance):
         ]
         events, theirs, ours = map(statistics.median, zip(*runs, strict=True))
         each = " ".join(f"{run[1] / run[2]:.2f}" for run in runs)
-        print(
-            f"| {name} | {events:,.0f} | {theirs:.2f} | {ours:.2f} | {theirs / ours:.2f} | {each} |",
-            flush=True,
-        )
+        cells = f"{events:,.0f} | {theirs:.2f} | {ours:.2f} | {theirs / ours:.2f} | {each}"
+        print(f"| {name} | {cells} |", flush=True)
     time_steady_load(source, target, chance)
