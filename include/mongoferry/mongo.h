@@ -211,9 +211,13 @@ bool mf_server_clock(mf_conn *conn, int64_t *unix_ms, mf_error *err);
 /* Silence: a long command and a dead connection look alike, until the server is asked ----------*/
 
 /* From now on a connection that is silent for this long, while its server is not working for it, is
- * broken, so that its command fails with a passing fault. Stop it before a URI is freed. */
-void mf_watchdog_start(int64_t silence_ms);
+ * broken, so that its command fails with a passing fault. Start it before the first connection,
+ * with a number that every run of the job shares, and stop it before a URI is freed. */
+void mf_watchdog_start(int64_t silence_ms, uint32_t job);
 void mf_watchdog_stop(void);
+/* A write goes on after its connection or its process has gone, and could undo a later one. This
+ * waits for the job's commands that are running now, as far as the server tells. */
+void mf_await_stragglers(const mf_uri *uri);
 /* Whether the server has been working on this collection for a tool, for much of `silence_ms`. It
  * asks on a connection of its own, and never waits long. */
 bool mf_server_works_for_tool(const mf_uri *uri, const char *db, const char *collection,

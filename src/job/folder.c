@@ -1,6 +1,8 @@
 /* Where jobs live, and reading them from outside. */
 #include "internal.h"
 
+#include <xxhash.h>
+
 enum { LONGEST_NAME = 64 };
 
 static bool is_job_name(const char *name) {
@@ -72,6 +74,10 @@ mf_exit mf_exit_for(const mf_error *err) {
   return err->code == UV_EBUSY       ? MF_EXIT_BUSY
          : err->code == UV_ETIMEDOUT ? MF_EXIT_FAILED
                                      : MF_EXIT_REFUSED;
+}
+
+uint32_t mf_job_number(const mf_job_paths *paths) {
+  return (uint32_t)XXH3_64bits(paths->folder, strlen(paths->folder));
 }
 
 /* Like 20270102-150405-9f3c. */

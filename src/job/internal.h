@@ -22,6 +22,8 @@ bool mf_job_paths_expect(mf_job_paths *paths, const mf_options *options, const c
 void mf_job_note_death(mf_job *job);
 bool mf_job_lock(const mf_job_paths *paths, const char *name, uv_file *lock, mf_error *err);
 bool mf_job_open_log(const mf_job_paths *paths, const mf_options *options, mf_error *err);
+/* Tells jobs of one name in two homes apart. */
+uint32_t mf_job_number(const mf_job_paths *paths);
 /* --job, else one made from the time. */
 char *mf_job_new_name(const mf_options *options);
 bool mf_fail_no_such_job(const mf_options *options, const char *name, mf_error *err);

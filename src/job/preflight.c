@@ -1,8 +1,6 @@
 /* The checks before a job. Each goes on after another has failed, wherever it can. */
 #include "internal.h"
 
-#include <xxhash.h>
-
 static const int64_t smallest_useful_spool = 8 * MF_MB;
 
 static void check_combination(const mf_options *options, mf_findings *findings) {
@@ -143,11 +141,10 @@ static void check_tools(mf_session *session) {
 }
 
 static char *spool_folder(const mf_session *session) {
-  const char *shared = mf_option_text(session->options, MF_OPT_SPOOL_DIR),
-             *own = session->paths.folder;
+  const char *shared = mf_option_text(session->options, MF_OPT_SPOOL_DIR);
   /* Jobs of one name in two homes may share a spool disk. */
   return shared ? bson_strdup_printf("%s/mongoferry-%s-%08" PRIx32, shared, session->job.name,
-                                     (uint32_t)XXH3_64bits(own, strlen(own)))
+                                     mf_job_number(&session->paths))
                 : bson_strdup(session->paths.spool);
 }
 

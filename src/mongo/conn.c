@@ -12,7 +12,7 @@ static void log_from_driver(mongoc_log_level_t level, const char *domain, const 
 void mf_mongo_start(void) {
   mongoc_log_set_handler(log_from_driver, NULL);
   mongoc_init();
-  mf_watchdog_tag_connections();
+  mf_watchdog_prepare();
 }
 
 void mf_mongo_stop(void) {

@@ -22,8 +22,7 @@ bool mf_read_privileges(mf_conn *conn, mf_server *server, mf_error *err);
 
 /* watchdog.c */
 
-/* Tags this process's connections, so that its commands can be told from others on a server. */
-void mf_watchdog_tag_connections(void);
+void mf_watchdog_prepare(void);
 
 /* A call of libmongoc that may wait for a server. It lives on the stack. */
 typedef struct mf_wait mf_wait;

@@ -6,7 +6,9 @@
  * quarters and the whole of the allowed silence. */
 enum { LOOKS_IN_SILENCE = 4, DOUBTS_TO_CUT = 3 };
 
-static char tag[17];
+/* On this process's connections: eight digits for the job, then eight for this run of it. */
+enum { JOB_DIGITS = 8 };
+static char tag[2 * JOB_DIGITS + 1];
 
 static struct {
   uv_mutex_t mutex; /* guards all below */
@@ -16,11 +18,7 @@ static struct {
   mf_wait *waits;
 } dog;
 
-void mf_watchdog_tag_connections(void) {
-  uint64_t random = uv_hrtime();
-  uv_random(NULL, NULL, &random, sizeof random, 0, NULL);
-  bson_snprintf(tag, sizeof tag, "%016" PRIx64, random);
-  mongoc_handshake_data_append("mongoferry", tag, NULL);
+void mf_watchdog_prepare(void) {
   BSON_ASSERT(uv_mutex_init(&dog.mutex) == 0);
   BSON_ASSERT(uv_cond_init(&dog.wake) == 0);
 }
@@ -170,9 +168,38 @@ static void patrol(void *unused) {
   uv_mutex_unlock(&dog.mutex);
 }
 
-void mf_watchdog_start(int64_t silence_ms) {
+void mf_await_stragglers(const mf_uri *uri) {
+  enum { LOOK_AGAIN_MS = 20, TELL_AFTER_MS = 2000 };
+  char *job = bson_strndup(tag, JOB_DIGITS);
+  mf_uri probe = impatient(uri);
+  bool told = false;
+  for (int64_t began = mf_steady_ms();; uv_sleep(LOOK_AGAIN_MS)) {
+    int64_t waited = mf_steady_ms() - began;
+    /* clang-format off */
+    bson_t *match = BCON_NEW(
+        "clientMetadata.driver.version", BCON_REGEX(job, ""),
+        "ns", "{", "$not", BCON_REGEX("^admin[.]", ""), "}",
+        "op", "{", "$ne", "getmore", "}",
+        "command.createIndexes", "{", "$exists", BCON_BOOL(false), "}");
+    /* clang-format on */
+    int64_t count = count_long_commands(&probe, match, waited * LOOKS_IN_SILENCE);
+    if (count == 0 || count >= INT32_MAX || waited > MF_MAJORITY_WAIT_MS)
+      break;
+    if (waited > TELL_AFTER_MS && !told)
+      mf_log(MF_INFO, "waiting for the %s to end what an earlier try had sent", uri->side);
+    told = waited > TELL_AFTER_MS;
+  }
+  mongoc_uri_destroy(probe.driver);
+  bson_free(job);
+}
+
+void mf_watchdog_start(int64_t silence_ms, uint32_t job) {
   if (dog.silence_ms > 0)
     return;
+  uint32_t run = (uint32_t)uv_hrtime();
+  uv_random(NULL, NULL, &run, sizeof run, 0, NULL);
+  bson_snprintf(tag, sizeof tag, "%08" PRIx32 "%08" PRIx32, job, run);
+  mongoc_handshake_data_append("mongoferry", tag, NULL);
   dog.silence_ms = silence_ms;
   BSON_ASSERT(uv_thread_create(&dog.thread, patrol, NULL) == 0);
 }

@@ -205,6 +205,8 @@ static mf_key copy_of_key(const mf_key *key) {
 static bool apply_and_tell_guard(mf_errand *errand, const bson_t *ids, bson_t *conflicts,
                                  mf_tally *fetched, uint64_t *written_by) {
   bool ok = mf_apply(errand, ids, conflicts, fetched);
+  if (!ok && errand->err.retryable)
+    mf_await_stragglers(errand->sync->to_uri);
   /* Order is proved at the cutover, so a capped collection may fall behind until then. */
   if (!ok && !errand->err.retryable && !was_overtaken(&errand->err) &&
       mf_keeps_order(&errand->pair))

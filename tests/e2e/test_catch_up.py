@@ -433,3 +433,20 @@ def test_what_cannot_be_followed_is_refused_before_the_copy(ferry, source, targe
     assert "the target" in refusal.err
     assert "has no change streams" in refusal.err
     assert namespaces(target) == []
+
+
+@one_engine
+def test_a_delete_from_before_a_kill_does_not_undo_the_resume(ferry, source, target):
+    insert(source, "shop.things", [{"_id": n} for n in range(100)])
+    run = ferry.go_online()
+    once = {"mode": {"times": 1}, "blockConnection": True, "blockTimeMS": 3000}
+    with failing(target, ["delete"], **once) as hits:
+        collection(source, "shop.things").update_many({}, {"$set": {"n": 1}})
+        wait_for(hits, "the delete")
+        run.kill()
+        run = ferry.go_online()
+    wait_for(
+        lambda: not target.client.admin.command("currentOp", ns="shop.$cmd")["inprog"], "its end"
+    )
+    assert_all_copied(source, target)
+    run.kill()
