@@ -5,6 +5,10 @@ enum { IDLE_SAVE_MS = 2000, UPKEEP_MS = 5000, FEW_EVENTS = 2000 };
 
 typedef struct {
   mf_stream stream;
+  bson_t batch;  /* a view of `reply` */
+  bson_t *reply; /* the one in hand, while the stream may be reading the next */
+  uv_thread_t ahead;
+  bool reads_ahead, read_ok;
   mf_sync *sync;
   mf_links *links;
   int64_t saved_ms, upkept_ms;
@@ -29,8 +33,7 @@ static bson_t *query_for_undue(gatherer *self, const mf_lead *lead) {
   mf_change change;
   uint32_t count = 0;
   int64_t last_ms = 0;
-  for (bson_iter_t events = mf_items(&self->stream.cursor.batch);
-       mf_next_document(&events, &event);) {
+  for (bson_iter_t events = mf_items(&self->batch); mf_next_document(&events, &event);) {
     mf_change_read(&event, &change, &id);
     if (change.moment.time > self->sync->fence && may_be_expiry(lead, &change) &&
         mf_equal(change.db, lead->pair.source.db) &&
@@ -129,9 +132,9 @@ static void move_position(mf_sync *sync, const bson_t *token, uint64_t time) {
 
 static void note_freshness(gatherer *self, uint64_t reached) {
   mf_sync *sync = self->sync;
-  uint64_t present = mf_get_timestamp(&self->stream.cursor.reply, "operationTime");
-  bool behind = (reached >> 32) + 1 < present >> 32 ||
-                bson_count_keys(&self->stream.cursor.batch) == self->stream.cursor.batch_size;
+  uint64_t present = mf_get_timestamp(self->reply, "operationTime");
+  bool behind =
+      (reached >> 32) + 1 < present >> 32 || bson_count_keys(&self->batch) == MF_EVENTS_A_BATCH;
   if (behind && !sync->behind)
     sync->behind_since_ms = mf_steady_ms();
   sync->behind = behind;
@@ -145,12 +148,11 @@ static int64_t absorb(gatherer *self) {
   bson_iter_t id;
   mf_change change;
   int64_t count = 0, before = sync->events;
-  for (bson_iter_t events = mf_items(&self->stream.cursor.batch); mf_next_document(&events, &event);
-       count++) {
+  for (bson_iter_t events = mf_items(&self->batch); mf_next_document(&events, &event); count++) {
     mf_change_read(&event, &change, &id);
     note_event(self, &change, &id);
   }
-  uint64_t reached = mf_stream_reached(&self->stream, &token);
+  uint64_t reached = mf_stream_reached(self->reply, &self->batch, &token);
   if (!sync->at_fence)
     move_position(sync, &token, reached);
   /* After events, the first empty batch shows that their moment is complete. */
@@ -199,20 +201,51 @@ static void explain_loss(const mf_sync *sync, mf_error *err) {
           sync->setup.job->name);
 }
 
+static void read_next(void *argument) {
+  gatherer *self = argument;
+  const mf_sync *sync = self->sync;
+  self->read_ok = mf_stream_next(&self->stream, &self->links->source, sync->from, sync->database,
+                                 &sync->position);
+}
+
+static bool join_read_ahead(gatherer *self) {
+  bool did = self->reads_ahead;
+  if (did)
+    uv_thread_join(&self->ahead);
+  self->reads_ahead = false;
+  return did;
+}
+
+/* In a backlog the server finds the next batch while this one is being stored. An open cursor does
+ * not look at the position. */
+static void take_batch(gatherer *self) {
+  const mf_cursor *cursor = &self->stream.cursor;
+  bson_destroy(self->reply);
+  self->reply = bson_copy(&cursor->reply);
+  if (!mf_get_document(self->reply, "cursor.nextBatch", &self->batch))
+    mf_get_document(self->reply, "cursor.firstBatch", &self->batch);
+  self->reads_ahead = cursor->id != 0 && bson_count_keys(&self->batch) == MF_EVENTS_A_BATCH &&
+                      uv_thread_create(&self->ahead, read_next, self) == 0;
+}
+
 /* Only this thread changes the position, so it may read it without the lock. */
 static bool read_batch(gatherer *self) {
   mf_sync *sync = self->sync;
   bool reopens = sync->reopens;
   sync->reopens = false;
   mf_unlock(sync);
+  bool has_read = join_read_ahead(self);
   if (reopens)
     mf_stream_close(&self->stream);
-  bool ok = mf_stream_next(&self->stream, &self->links->source, sync->from, sync->database,
-                           &sync->position);
+  if (reopens || !has_read)
+    read_next(self);
+  bool ok = self->read_ok;
+  if (ok)
+    take_batch(self);
   mf_lock(sync);
   while (sync->frozen && !sync->stopping)
     mf_sync_wait(sync, IDLE_SAVE_MS);
-  if (ok && !bson_empty(&self->stream.cursor.batch))
+  if (ok && !bson_empty(&self->batch))
     judge_late_deletes(self);
   while (sync->frozen && !sync->stopping)
     mf_sync_wait(sync, IDLE_SAVE_MS);
@@ -225,7 +258,7 @@ void mf_gather(mf_sync *sync, mf_links *links, void *hand) {
   mf_attempts attempts = {0};
   while (!sync->stopping) {
     int64_t began = mf_steady_ms();
-    if (attempts.failures == 0 && began - self.upkept_ms >= UPKEEP_MS)
+    if (attempts.failures == 0 && !self.reads_ahead && began - self.upkept_ms >= UPKEEP_MS)
       look_at_clock_and_oplog(&self);
     if (!sync->gathers) {
       mf_sync_wait(sync, UPKEEP_MS);
@@ -246,6 +279,8 @@ void mf_gather(mf_sync *sync, mf_links *links, void *hand) {
     }
   }
   mf_unlock(sync);
+  join_read_ahead(&self);
   mf_stream_close(&self.stream);
+  bson_destroy(self.reply);
   mf_lock(sync);
 }

@@ -68,7 +68,8 @@ static void look_at_batch(mf_sync *sync, const mf_stream *stream, mf_position *p
     mf_change_read(&event, &change, &id);
     judge(sync, &change, &id);
   }
-  position->time = BSON_MAX(position->time, mf_stream_reached(stream, &token));
+  position->time = BSON_MAX(
+      position->time, mf_stream_reached(&stream->cursor.reply, &stream->cursor.batch, &token));
   sync->guarded = position->time;
   if (!bson_empty(&token)) {
     bson_destroy(position->token);

@@ -196,6 +196,7 @@ bool mf_sync_load(mf_sync *sync, mf_error *err);
 void mf_sync_join_copied(mf_sync *sync);
 
 /* stream.c: no lock is needed. */
+enum { MF_EVENTS_A_BATCH = 10000 };
 typedef struct {
   mf_cursor cursor;
   bool open;
@@ -205,7 +206,7 @@ typedef struct {
 bool mf_stream_next(mf_stream *stream, mf_conn *conn, const mf_server *server, const char *database,
                     const mf_position *position);
 /* Where the batch has ended. The token is borrowed. */
-uint64_t mf_stream_reached(const mf_stream *stream, bson_t *token);
+uint64_t mf_stream_reached(const bson_t *reply, const bson_t *batch, bson_t *token);
 void mf_stream_close(mf_stream *stream);
 bool mf_history_is_lost(const mf_error *err);
 

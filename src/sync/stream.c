@@ -1,7 +1,7 @@
 /* One change stream, reduced to which document or which collection has changed. */
 #include "internal.h"
 
-enum { EVENTS_A_BATCH = 10000, WAIT_MS = 50 };
+enum { WAIT_MS = 50 };
 
 static bson_t *stream_stage(const mf_server *server, const char *database,
                             const mf_position *position) {
@@ -40,7 +40,7 @@ bool mf_stream_next(mf_stream *stream, mf_conn *conn, const mf_server *server, c
     /* clang-format on */
     bson_destroy(stage);
     mf_cursor_open(cursor, conn, database ? database : "admin", command, &stream->err);
-    cursor->batch_size = EVENTS_A_BATCH;
+    cursor->batch_size = MF_EVENTS_A_BATCH;
     cursor->wait_ms = WAIT_MS;
     stream->open = true;
   }
@@ -50,11 +50,11 @@ bool mf_stream_next(mf_stream *stream, mf_conn *conn, const mf_server *server, c
   return mf_context(&stream->err, "cannot follow the %s's changes", conn->uri->side);
 }
 
-uint64_t mf_stream_reached(const mf_stream *stream, bson_t *token) {
-  mf_get_document(&stream->cursor.reply, "cursor.postBatchResumeToken", token);
+uint64_t mf_stream_reached(const bson_t *reply, const bson_t *batch, bson_t *token) {
+  mf_get_document(reply, "cursor.postBatchResumeToken", token);
   uint64_t time = mf_token_time(token);
   /* The events of one transaction share a time, and may span batches. */
-  return time > 0 && !bson_empty(&stream->cursor.batch) ? time - 1 : time;
+  return time > 0 && !bson_empty(batch) ? time - 1 : time;
 }
 
 void mf_stream_close(mf_stream *stream) {

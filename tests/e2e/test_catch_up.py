@@ -450,3 +450,17 @@ def test_a_delete_from_before_a_kill_does_not_undo_the_resume(ferry, source, tar
     )
     assert_all_copied(source, target)
     run.kill()
+
+
+@one_engine
+def test_a_backlog_of_many_batches_with_one_large_transaction(ferry, source, target):
+    insert(source, "shop.things", [{"_id": n} for n in range(15_000)])
+    ferry.go_online().kill()
+    things = collection(source, "shop.things")
+    things.update_many({}, {"$set": {"n": 1}})
+    with source.client.start_session() as session, session.start_transaction():
+        things.update_many({}, {"$inc": {"n": 1}}, session=session)
+    run = ferry.start("--online")
+    ferry.await_state("syncing")
+    ferry.cut_over(run)
+    assert_all_copied(source, target)
