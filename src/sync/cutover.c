@@ -23,14 +23,15 @@ static bool mark(conductor *self, bool from, uint64_t *time) {
   mf_sync *sync = self->sync;
   mf_conn *conn = from ? &self->links->source : &self->links->target;
   const mf_server *server = from ? sync->from : sync->to;
-  uint64_t later;
+  uint64_t now, later;
   mf_unlock(sync);
   mf_conn_close_if_faulty(conn);
   /* A router's stream moves only as far as its idlest shard, which a second note lifts. */
-  bool ok = mf_server_mark_time(conn, server, false, time, self->err) &&
+  bool ok = mf_server_mark_time(conn, server, false, &now, self->err) &&
             (!server->is_router || mf_server_mark_time(conn, server, true, &later, self->err)) &&
-            (*time > 0 || mf_fail(self->err, "the %s does not tell its time", conn->uri->side));
+            (now > 0 || mf_fail(self->err, "the %s does not tell its time", conn->uri->side));
   mf_lock(sync);
+  *time = now;
   return ok;
 }
 
