@@ -89,7 +89,9 @@ def test_both_sides_are_tried(ferry, source, target, locked):
     assert_each_once(found(run), "goes with --append", "sign in to the source", "reach the target")
     ferry.aim(source.uri, target.uri + "&tls=true")
     run = ferry("check", "--json", code=2)
-    assert_each_once(found(run), "TLS handshake")
+    # The driver's own words depend on how the server hangs up.
+    assert_each_once(found(run), "cannot reach the target")
+    assert "tls in the target URI" in run.out
     assert list(by_namespace(run.json)) == ["shop.tiny"]
     assert_no_secret(ferry)
 
