@@ -52,6 +52,8 @@ static bool check_role(const mf_server *server, const mf_uri *uri, mf_error *err
   if (server->is_writable)
     return true;
   mf_fail(err, "the %s (%s) is not a primary", uri->side, uri->hosts);
+  /* A resume may have come in the middle of an election. */
+  err->retryable = true;
   return mf_hint(err, "add replicaSet=%s to the %s URI, so that the primary is found",
                  server->set_name ? server->set_name : "NAME", uri->side);
 }
@@ -79,6 +81,7 @@ static bool inspect(void *context, size_t index, mf_links *links, mf_error *err)
   /* Marking the time may write a note to the oplog. */
   if (ok && is_source && !session->checks_only && !session->job.simulated)
     ok = mf_server_mark_time(conn, server, true, &session->source_time, err);
+  conn->faulty |= !ok;
   both->reached[index] = ok;
   both->faults[index] = *err;
   return ok || !err->retryable || !session->patient;

@@ -386,3 +386,14 @@ def test_a_collections_name_is_not_read_as_an_outage(ferry, source, tmp_path):
     fault = "echo 'Failed: shop.connections is on fire' >&2; exit 1"
     tools = stand_ins(tmp_path / "tools", times=99, mongodump=fault)
     assert "could not copy shop.connections" in ferry.run(*tools, "--retries", 1, code=1).err
+
+
+@pytest.mark.engine("driver")
+def test_a_resume_during_an_election_waits_for_it(ferry, source, new_server):
+    target = new_server("electing")
+    load(source)
+    ferry.aim(source.uri, f"mongodb://{target.address}/?directConnection=true")
+    interrupt(ferry, target)
+    target.client.admin.command("replSetStepDown", 3, force=True, secondaryCatchUpPeriodSecs=0)
+    assert "is not a primary; trying again" in ferry.resume().err
+    assert_all_copied(source, target)
