@@ -146,6 +146,8 @@ void mf_tally_add(mf_tally *sum, const mf_tally *part, int sign);
 
 /* A measure of the work of writing: a document costs the target as much as some more bytes. */
 int64_t mf_effort(int64_t bytes, int64_t documents);
+int64_t mf_document_bytes(const mf_collection *collection);
+bool mf_has_validator(const mf_collection *collection);
 /* Whether its documents are added to others, under --append. */
 bool mf_collection_is_merged(const mf_collection *collection);
 
@@ -155,6 +157,8 @@ typedef struct {
 } mf_namespace;
 mf_namespace mf_namespace_of(const mf_end *end);
 int mf_end_compare(const mf_end *a, const mf_end *b);
+/* For qsort and bsearch, over items that begin with a pointer to an end. */
+int mf_end_pointers_compare(const void *a, const void *b);
 /* The collection that holds the documents: a time series keeps them in buckets. */
 mf_namespace mf_data_name(const mf_collection *collection, const mf_end *end);
 extern const char mf_buckets_prefix[];

@@ -12,15 +12,6 @@ typedef struct {
   mf_tally tally;
 } drive;
 
-int64_t mf_document_bytes(const mf_collection *collection) {
-  return collection->estimated_bytes / mf_max(collection->estimated_documents, 1);
-}
-
-/* Ignoring a validator takes a privilege of its own, so it is asked for only where needed. */
-bool mf_has_validator(const mf_collection *collection) {
-  return mf_has(collection->target.options, "validator");
-}
-
 static mf_existing_rule existing_rule(const mf_copy_setup *setup, const mf_collection *collection) {
   const mf_options *options = setup->options;
   /* A live source may have changed an _id into an equal one, and the sync mends what is kept. */

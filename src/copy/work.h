@@ -114,7 +114,5 @@ void mf_restore_step_start(mf_work *work);
 
 /* driver_engine.c */
 void mf_drive_start(mf_work *work);
-int64_t mf_document_bytes(const mf_collection *collection);
-bool mf_has_validator(const mf_collection *collection);
 
 #endif

@@ -84,10 +84,6 @@ static int compare_by_uuid(const void *a, const void *b) {
   return strcmp(left ? left : "", right ? right : "");
 }
 
-static int compare_by_name(const void *a, const void *b) {
-  return mf_end_compare(*(const mf_end *const *)a, *(const mf_end *const *)b);
-}
-
 /* The first target that is also one of the job's sources, by this comparison. */
 static const mf_end *find_shared(const mf_job *job, int (*compare)(const void *, const void *)) {
   const mf_end **sources = bson_malloc(job->count * sizeof(const mf_end *));
@@ -97,7 +93,7 @@ static const mf_end *find_shared(const mf_job *job, int (*compare)(const void *,
   const mf_end *shared = NULL;
   for (size_t i = 0; !shared && i < job->count; i++) {
     const mf_end *target = &job->collections[i].target;
-    if ((target->uuid || compare == compare_by_name) &&
+    if ((target->uuid || compare == mf_end_pointers_compare) &&
         bsearch(&target, sources, job->count, sizeof(const mf_end *), compare))
       shared = target;
   }
@@ -108,7 +104,7 @@ static const mf_end *find_shared(const mf_job *job, int (*compare)(const void *,
 bool mf_check_not_onto_source(const mf_job *job, const mf_ends *ends, mf_error *err) {
   const mf_end *shared = NULL;
   if (mf_servers_are_one(&ends->source, &ends->target))
-    shared = find_shared(job, compare_by_name);
+    shared = find_shared(job, mf_end_pointers_compare);
   /* This also sees through two routers, or a router and one of its shards. */
   if (!shared && !mf_servers_are_apart(&ends->source, &ends->target))
     shared = find_shared(job, compare_by_uuid);

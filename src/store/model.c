@@ -94,6 +94,15 @@ int64_t mf_effort(int64_t bytes, int64_t documents) {
   return bytes + documents * 1000;
 }
 
+int64_t mf_document_bytes(const mf_collection *collection) {
+  return collection->estimated_bytes / mf_max(collection->estimated_documents, 1);
+}
+
+/* Ignoring a validator takes a privilege of its own, so it is asked for only where needed. */
+bool mf_has_validator(const mf_collection *collection) {
+  return collection->target.options && bson_has_field(collection->target.options, "validator");
+}
+
 bool mf_collection_is_merged(const mf_collection *collection) {
   return collection->target_use == MF_TARGET_KEEP && collection->target_documents > 0;
 }
@@ -101,6 +110,10 @@ bool mf_collection_is_merged(const mf_collection *collection) {
 int mf_end_compare(const mf_end *a, const mf_end *b) {
   int by_db = strcmp(a->db, b->db);
   return by_db ? by_db : strcmp(a->name, b->name);
+}
+
+int mf_end_pointers_compare(const void *a, const void *b) {
+  return mf_end_compare(*(const mf_end *const *)a, *(const mf_end *const *)b);
 }
 
 mf_namespace mf_namespace_of(const mf_end *end) {

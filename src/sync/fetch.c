@@ -54,5 +54,5 @@ mf_sink mf_errand_sink(const mf_errand *errand, const char *collection) {
                    .collection = collection,
                    .rule = MF_EXISTING_REPLACED,
                    .ordered = mf_keeps_order(pair),
-                   .ignores_validator = mf_has(pair->target.options, "validator")};
+                   .ignores_validator = mf_has_validator(pair)};
 }

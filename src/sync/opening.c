@@ -1,22 +1,6 @@
 /* Matching the saved leads with the job's collections. */
 #include "internal.h"
 
-static void forget_leads(mf_sync *sync,
-                         bool (*goes)(mf_sync *sync, const mf_lead *lead, const void *data),
-                         const void *data) {
-  size_t kept = 0;
-  for (size_t i = 0; i < sync->count; i++) {
-    mf_lead *lead = sync->leads[i];
-    if (goes(sync, lead, data)) {
-      mf_ledger_forget_lead(sync->ledger, lead);
-      mf_lead_free(lead);
-    } else {
-      sync->leads[kept++] = lead;
-    }
-  }
-  sync->count = kept;
-}
-
 static int compare_targets(const void *a, const void *b) {
   return mf_end_compare(&(*(const mf_collection *const *)a)->target,
                         &(*(const mf_collection *const *)b)->target);
@@ -32,7 +16,7 @@ static const mf_collection **sorted_collections(const mf_job *job) {
 }
 
 /* `job collections` may have removed it, or have it start over. */
-static bool has_left_the_job(mf_sync *sync, const mf_lead *lead, const void *sorted) {
+static bool has_left_the_job(mf_sync *sync, const mf_lead *lead, const mf_collection **sorted) {
   const mf_collection *pair = &lead->pair;
   const mf_collection **listed =
       bsearch(&pair, sorted, sync->setup.job->count, sizeof pair, compare_targets);
@@ -46,6 +30,20 @@ static bool has_left_the_job(mf_sync *sync, const mf_lead *lead, const void *sor
   return left;
 }
 
+static void forget_leads_that_left(mf_sync *sync, const mf_collection **sorted) {
+  size_t kept = 0;
+  for (size_t i = 0; i < sync->count; i++) {
+    mf_lead *lead = sync->leads[i];
+    if (has_left_the_job(sync, lead, sorted)) {
+      mf_ledger_forget_lead(sync->ledger, lead);
+      mf_lead_free(lead);
+    } else {
+      sync->leads[kept++] = lead;
+    }
+  }
+  sync->count = kept;
+}
+
 static mf_lead *lead_for(mf_sync *sync, const mf_collection *collection) {
   const mf_name *name = mf_name_of(sync, collection->source.db, collection->source.name);
   for (size_t i = 0; i < name->count; i++)
@@ -57,7 +55,7 @@ static mf_lead *lead_for(mf_sync *sync, const mf_collection *collection) {
 static void match_job(mf_sync *sync) {
   mf_job *job = sync->setup.job;
   const mf_collection **sorted = sorted_collections(job);
-  forget_leads(sync, has_left_the_job, sorted);
+  forget_leads_that_left(sync, sorted);
   bool *led = bson_malloc0(job->count + 1);
   for (size_t i = 0; i < sync->count; i++) {
     const mf_collection *pair = &sync->leads[i]->pair;
@@ -89,7 +87,7 @@ void mf_sync_join_copied(mf_sync *sync) {
       continue;
     mf_end_clear(&lead->pair.target);
     lead->pair.target = mf_end_copy(&collection->target);
-    lead->document_bytes = collection->estimated_bytes / mf_max(collection->estimated_documents, 1);
+    lead->document_bytes = mf_document_bytes(collection);
     lead->joined = lead->owned = lead->reshape = true;
     mf_ledger_put_lead(sync->ledger, lead);
   }

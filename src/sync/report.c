@@ -90,10 +90,6 @@ static const mf_end *target_of(const mf_sync *sync, const mf_lead *lead) {
   return sync->back ? &lead->pair.source : &lead->pair.target;
 }
 
-static int compare_leads(const void *a, const void *b) {
-  return mf_end_compare(*(const mf_end *const *)a, *(const mf_end *const *)b);
-}
-
 typedef struct {
   const mf_end *target;
   mf_lead *lead;
@@ -132,11 +128,11 @@ static void mirror(mf_sync *sync, mf_store *store) {
     if (is_present(sync->leads[i]))
       entries[count++] = (entry){target_of(sync, sync->leads[i]), sync->leads[i]};
   }
-  qsort(entries, count, sizeof(entry), compare_leads);
+  qsort(entries, count, sizeof(entry), mf_end_pointers_compare);
   for (size_t i = 0; i < job->count; i++) {
     mf_collection *collection = &job->collections[i];
     const entry *found = bsearch(&(entry){.target = &collection->target}, entries, count,
-                                 sizeof(entry), compare_leads);
+                                 sizeof(entry), mf_end_pointers_compare);
     if (!found) {
       mf_store_forget_collection(store, collection);
       mf_collection_clear(collection);

@@ -44,10 +44,6 @@ static bool await_start(void *context, size_t index, mf_links *links, mf_error *
                     NULL, err);
 }
 
-static int compare_sources(const void *a, const void *b) {
-  return mf_end_compare(*(const mf_end *const *)a, *(const mf_end *const *)b);
-}
-
 static bool can_go_back(const mf_job *job, mf_error *err) {
   mf_roll refused = {0};
   const mf_end **sources = bson_malloc((job->count + 1) * sizeof(const mf_end *));
@@ -56,7 +52,7 @@ static bool can_go_back(const mf_job *job, mf_error *err) {
     if (job->collections[i].filter)
       mf_roll_add(&refused, ", ", "%s (it has a filter)", mf_namespace_of(sources[i]).text);
   }
-  qsort(sources, job->count, sizeof(const mf_end *), compare_sources);
+  qsort(sources, job->count, sizeof(const mf_end *), mf_end_pointers_compare);
   for (size_t i = 1; i < job->count; i++)
     if (mf_end_compare(sources[i - 1], sources[i]) == 0)
       mf_roll_add(&refused, ", ", "%s (it has two copies)", mf_namespace_of(sources[i]).text);
